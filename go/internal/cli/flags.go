@@ -1,0 +1,86 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+)
+
+// DefaultStateDir is where Slipway keeps what it must remember across boots.
+const DefaultStateDir = "/var/lib/slipway"
+
+const maxDuration = 30 * 24 * time.Hour
+
+// StateDirFlag is --state-dir.
+func StateDirFlag() cli.Flag {
+	return &cli.StringFlag{Name: "state-dir", Value: DefaultStateDir, Usage: "keep state in `DIR`, made if absent"}
+}
+
+type choice struct {
+	value   string
+	allowed []string
+}
+
+func (c *choice) String() string { return c.value }
+
+func (c *choice) Set(value string) error {
+	if !slices.Contains(c.allowed, value) {
+		return fmt.Errorf("use one of %s", strings.Join(c.allowed, ", "))
+	}
+	c.value = value
+	return nil
+}
+
+// ChoiceFlag takes one of the allowed words, by default the first. Read it with Context.String.
+func ChoiceFlag(name, usage string, allowed ...string) cli.Flag {
+	return &cli.GenericFlag{
+		Name:  name,
+		Usage: fmt.Sprintf("%s: %s", usage, strings.Join(allowed, ", ")),
+		Value: &choice{value: allowed[0], allowed: allowed},
+	}
+}
+
+type duration time.Duration
+
+func (d *duration) String() string { return time.Duration(*d).String() }
+
+func (d *duration) Set(text string) error {
+	if _, err := strconv.ParseFloat(text, 64); err == nil {
+		text += "s"
+	}
+	value, err := time.ParseDuration(text)
+	if err != nil || value <= 0 || value > maxDuration {
+		return errors.New("give a positive time of at most 30 days, such as 90, 90s or 10m")
+	}
+	*d = duration(value)
+	return nil
+}
+
+// DurationFlag takes a positive time; a bare number is seconds. Read it with Context.Duration.
+func DurationFlag(name, usage string, value time.Duration) cli.Flag {
+	return &cli.GenericFlag{Name: name, Usage: usage, Value: (*duration)(&value)}
+}
+
+// OutputFlag is --output, which Print reads.
+func OutputFlag() cli.Flag {
+	return ChoiceFlag("output", "print the result as `FORMAT`", "text", "json")
+}
+
+// Print writes a command's result to standard output: as JSON if --output asks for it, else as text.
+func Print(c *cli.Context, result any, text string) error {
+	if c.String("output") == "json" {
+		encoder := json.NewEncoder(c.App.Writer)
+		encoder.SetIndent("", "  ")
+		encoder.SetEscapeHTML(false)
+		return encoder.Encode(result)
+	}
+	_, err := io.WriteString(c.App.Writer, strings.TrimSuffix(text, "\n")+"\n")
+	return err
+}

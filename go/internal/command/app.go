@@ -1,0 +1,19 @@
+// Package command defines slipway's commands, one to a file.
+package command
+
+import (
+	urfave "github.com/urfave/cli/v2"
+)
+
+// App returns the slipway program.
+func App() *urfave.App {
+	return &urfave.App{
+		Name:     "slipway",
+		Usage:    "bring a Kubernetes node up and take it down in the right order",
+		Commands: registered(),
+	}
+}
+
+func registered() []*urfave.Command {
+	return []*urfave.Command{}
+}
