@@ -1,0 +1,30 @@
+{ buildGoModule, lib }:
+buildGoModule (finalAttrs: {
+  pname = "slipway";
+  version = "0.1.0";
+
+  src = lib.fileset.toSource {
+    root = ./.;
+    fileset = lib.fileset.unions [
+      ./cmd
+      ./go.mod
+      ./go.sum
+      ./internal
+    ];
+  };
+  vendorHash = lib.fileContents ./vendor-hash;
+
+  subPackages = [ "cmd/slipway" ];
+  env.CGO_ENABLED = 0;
+  ldflags = [
+    "-s"
+    "-w"
+    "-X slipway/internal/cli.Version=${finalAttrs.version}"
+  ];
+
+  meta = {
+    description = "Brings a Kubernetes node up and takes it down in the right order";
+    mainProgram = "slipway";
+    platforms = lib.platforms.linux;
+  };
+})

@@ -1,0 +1,60 @@
+{ config, lib, ... }:
+let
+  cfg = config.services.slipway.containerd;
+  cri = config.virtualisation.containerd.settings.plugins."io.containerd.grpc.v1.cri";
+in
+{
+  options.services.slipway.containerd.enable = lib.mkOption {
+    type = lib.types.bool;
+    default = config.services.slipway.enable;
+    defaultText = lib.literalExpression "config.services.slipway.enable";
+    description = ''
+      Whether to set up containerd for kubelet. Further settings go in
+      `virtualisation.containerd.settings`.
+    '';
+  };
+
+  config = lib.mkIf cfg.enable {
+    virtualisation.containerd = {
+      enable = true;
+      settings = {
+        # Otherwise containerd keeps running, uselessly, when its CRI plugin fails to load.
+        required_plugins = [ "io.containerd.grpc.v1.cri" ];
+        plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc = {
+          runtime_type = "io.containerd.runc.v2";
+          options.SystemdCgroup = true;
+        };
+      };
+    };
+
+    systemd.services.containerd = {
+      # Pulling an image and tearing down a pod's network both need the network.
+      wants = [ "network-online.target" ];
+      after = [
+        "network-online.target"
+        "nss-lookup.target"
+      ];
+      # A deploy restarts it in one step, not leaving it stopped during activation.
+      stopIfChanged = false;
+      serviceConfig.RestartSec = lib.mkForce 2;
+    };
+
+    assertions = [
+      {
+        assertion = cri.containerd.runtimes.runc.options.SystemdCgroup or false;
+        message = ''
+          Slipway needs containerd's SystemdCgroup = true: it keeps containers alive during a shutdown
+          through their systemd scopes. Remove the override from virtualisation.containerd.settings.
+        '';
+      }
+      {
+        assertion =
+          !lib.any (lib.hasSuffix "cri") (config.virtualisation.containerd.settings.disabled_plugins or [ ]);
+        message = ''
+          kubelet cannot work without containerd's CRI plugin. Take it out of
+          virtualisation.containerd.settings.disabled_plugins.
+        '';
+      }
+    ];
+  };
+}

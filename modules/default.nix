@@ -1,0 +1,26 @@
+{ lib, pkgs, ... }:
+{
+  imports = [
+    ./cni.nix
+    ./containerd.nix
+    ./images.nix
+    ./kubelet.nix
+    ./kubelet-credential.nix
+    ./node-system.nix
+    ./ordering.nix
+    ./scuttle.nix
+    ./scuttle-checks.nix
+    ./scuttle-options.nix
+  ];
+
+  options.services.slipway = {
+    enable = lib.mkEnableOption "a whole Kubernetes worker: containerd, kubelet, and a clean departure at shutdown";
+
+    package = lib.mkOption {
+      type = lib.types.package;
+      default = pkgs.callPackage ../go/package.nix { };
+      defaultText = lib.literalMD "the helper, built from the same source as the modules";
+      description = "The package with the `slipway` program.";
+    };
+  };
+}

@@ -1,0 +1,91 @@
+{
+  config,
+  lib,
+  pkgs,
+  utils,
+  ...
+}:
+let
+  cfg = config.services.slipway.containerd;
+
+  builtPauseImage = "localhost/slipway-pause:1";
+
+  # containerd and kubelet compare names as text, so a short name would not count as pinned.
+  isQualified = name: builtins.match "(localhost|[^/]+[.:][^/]+)/.*[^/]+:[^/]+" name != null;
+
+  importCommand =
+    name: archive:
+    utils.escapeSystemdExecArgs [
+      "${pkgs.containerd}/bin/ctr"
+      "--namespace=k8s.io"
+      "images"
+      "import"
+      "--snapshotter=${snapshotter}"
+      "--index-name=${name}"
+      "--label=io.cri-containerd.pinned=pinned"
+      "${archive}"
+    ];
+
+  snapshotter =
+    config.virtualisation.containerd.settings.plugins."io.containerd.grpc.v1.cri".containerd.snapshotter
+      or "overlayfs";
+in
+{
+  options.services.slipway.containerd = {
+    pauseImage = lib.mkOption {
+      type = lib.types.str;
+      default = builtPauseImage;
+      example = "registry.k8s.io/pause:3.10.2";
+      description = ''
+        The image of every pod's sandbox, with its registry and tag. kubelet never collects it. The
+        default is built from nixpkgs and preloaded, so that it needs no registry.
+      '';
+    };
+
+    images = lib.mkOption {
+      type = lib.types.attrsOf lib.types.path;
+      default = { };
+      example = lib.literalExpression ''{ "registry.example.org/agent:1.2" = ./agent.tar; }'';
+      description = ''
+        Docker or OCI archives, plain or compressed, to import before kubelet starts. Each gets the
+        name that it has here, and is pinned so that kubelet never collects it.
+      '';
+    };
+  };
+
+  config = lib.mkIf cfg.enable {
+    virtualisation.containerd.settings.plugins."io.containerd.grpc.v1.cri".sandbox_image =
+      cfg.pauseImage;
+
+    services.slipway.containerd.images = lib.mkIf (cfg.pauseImage == builtPauseImage) {
+      ${builtPauseImage} = lib.mkDefault (
+        pkgs.dockerTools.buildImage {
+          name = "slipway-pause";
+          config.Entrypoint = [ "${config.services.slipway.kubelet.package.pause}/bin/pause" ];
+        }
+      );
+    };
+
+    systemd.services.slipway-images = lib.mkIf (cfg.images != { }) {
+      description = "Preloaded container images";
+      wantedBy = [ "multi-user.target" ];
+      wants = [ "containerd.service" ];
+      after = [ "containerd.service" ];
+      before = [ "kubelet.service" ];
+      serviceConfig = {
+        Type = "oneshot";
+        RemainAfterExit = true;
+        ExecStart = lib.mapAttrsToList importCommand cfg.images;
+        TimeoutStartSec = lib.mkDefault 600;
+      };
+    };
+
+    assertions = map (name: {
+      assertion = isQualified name;
+      message = ''
+        services.slipway.containerd: the image name "${name}" lacks its registry or its tag, so kubelet
+        could collect the image. Write it in full, like "docker.io/library/busybox:1.37".
+      '';
+    }) (lib.unique ([ cfg.pauseImage ] ++ lib.attrNames cfg.images));
+  };
+}

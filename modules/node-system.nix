@@ -1,0 +1,71 @@
+# What the kernel and the firewall must allow on a Kubernetes node.
+{ config, lib, ... }:
+let
+  cfg = config.services.slipway.kubelet;
+
+  # Two definitions of a sysctl at one priority conflict even when equal. This lies between NixOS's
+  # defaults and a plain definition.
+  preferred = lib.mkOverride 900;
+
+  nodePorts = lib.optional cfg.openNodePorts {
+    from = 30000;
+    to = 32767;
+  };
+in
+{
+  options.services.slipway.kubelet = {
+    openFirewall = lib.mkOption {
+      type = lib.types.bool;
+      default = true;
+      description = "Whether to open kubelet's port, through which the API server fetches logs and runs `exec`.";
+    };
+
+    openNodePorts = lib.mkOption {
+      type = lib.types.bool;
+      default = false;
+      description = "Whether to open the TCP and UDP ports of NodePort services, 30000 to 32767.";
+    };
+
+    conventionalPaths = lib.mkOption {
+      type = lib.types.bool;
+      default = false;
+      description = ''
+        Whether to link `/usr/local/bin` to the system's programs, for pods such as Longhorn's that
+        enter the host and look for `iscsiadm` or `mount` in the usual places.
+      '';
+    };
+  };
+
+  config = lib.mkIf cfg.enable {
+    boot.kernelModules = [
+      "br_netfilter"
+      "overlay"
+    ];
+
+    boot.kernel.sysctl = {
+      "net.bridge.bridge-nf-call-ip6tables" = preferred 1;
+      "net.bridge.bridge-nf-call-iptables" = preferred 1;
+      "net.ipv4.ip_forward" = preferred 1;
+    };
+
+    networking.firewall = {
+      allowedTCPPorts = lib.optional cfg.openFirewall (cfg.settings.port or 10250);
+      allowedTCPPortRanges = nodePorts;
+      allowedUDPPortRanges = nodePorts;
+      # The strict check drops pod traffic that returns by another interface.
+      checkReversePath = lib.mkDefault "loose";
+    };
+
+    networking.dhcpcd.denyInterfaces = [
+      "cali*"
+      "cilium_*"
+      "cni*"
+      "flannel*"
+      "lxc*"
+    ];
+
+    systemd.tmpfiles.settings.slipway-paths = lib.mkIf cfg.conventionalPaths {
+      "/usr/local/bin".L.argument = "/run/current-system/sw/bin";
+    };
+  };
+}

@@ -1,0 +1,76 @@
+# Configurations in which a departure cannot work.
+{ config, lib, ... }:
+let
+  slipway = config.services.slipway;
+  cfg = slipway.scuttle;
+
+  hasGracefulShutdown =
+    settings:
+    builtins.match "0[a-z]*" (toString (settings.shutdownGracePeriod or "0s")) == null
+    || (settings.shutdownGracePeriodByPodPriority or [ ]) != [ ];
+
+  otherKubeletShutsDown =
+    (
+      config.services.kubernetes.kubelet.enable
+      && hasGracefulShutdown config.services.kubernetes.kubelet.extraConfig
+    )
+    || (config.services.k3s.enable && config.services.k3s.gracefulNodeShutdown.enable);
+
+  inhibitLimit = toString config.services.logind.settings.Login.InhibitDelayMaxSec;
+  inhibitSeconds = builtins.match "([0-9]+)s?" inhibitLimit;
+
+  mustExist = option: {
+    assertion = cfg.${option} == null || config.systemd.units ? ${cfg.${option}};
+    message = ''
+      services.slipway.scuttle.${option} is "${toString cfg.${option}}", but this machine has no such unit, so
+      nothing would be ordered against it. Name the right unit, or set services.slipway.enable.
+    '';
+  };
+in
+{
+  config = lib.mkIf cfg.enable {
+    assertions = [
+      {
+        assertion = cfg.kubeconfigPath != null;
+        message = ''
+          scuttle cannot tell where kubelet's kubeconfig is. Set services.slipway.scuttle.kubeconfigPath.
+        '';
+      }
+      {
+        assertion = cfg.drainTimeout <= 1500;
+        message = ''
+          services.slipway.scuttle.drainTimeout is ${toString cfg.drainTimeout}, but systemd forces a poweroff after 30
+          minutes, and containers need time after the drain. Use at most 1500.
+        '';
+      }
+      {
+        assertion = inhibitSeconds == null || lib.toIntBase10 (lib.head inhibitSeconds) > cfg.drainTimeout;
+        message = ''
+          logind's InhibitDelayMaxSec is ${inhibitLimit}, so a shutdown would go ahead in mid-drain. Remove
+          services.logind.settings.Login.InhibitDelayMaxSec, or lower services.slipway.scuttle.drainTimeout.
+        '';
+      }
+      {
+        assertion = slipway.kubelet.enable -> !hasGracefulShutdown slipway.kubelet.settings;
+        message = ''
+          kubelet's own graceful shutdown ignores disruption budgets and would race the drain. Remove
+          shutdownGracePeriod and shutdownGracePeriodByPodPriority from services.slipway.kubelet.settings.
+        '';
+      }
+      {
+        assertion = slipway.kubelet.enable -> cfg.nodeName == slipway.kubelet.nodeName;
+        message = ''
+          scuttle would drain the Node "${cfg.nodeName}", but kubelet registers another. Set only
+          services.slipway.kubelet.nodeName.
+        '';
+      }
+      (mustExist "kubeletService")
+      (mustExist "criService")
+    ];
+
+    warnings = lib.optional otherKubeletShutsDown ''
+      kubelet's own graceful shutdown is on. It ignores disruption budgets and will race Slipway's
+      drain. Turn it off in services.kubernetes.kubelet.extraConfig or services.k3s.gracefulNodeShutdown.
+    '';
+  };
+}

@@ -1,0 +1,129 @@
+{ config, lib, ... }:
+let
+  slipway = config.services.slipway;
+  slipwayTypes = import ./types.nix { inherit lib; };
+
+  isWireGuard = unit: builtins.match "(wireguard|wg-quick)-.+" unit != null;
+in
+{
+  options.services.slipway.scuttle = {
+    enable = lib.mkOption {
+      type = lib.types.bool;
+      default = slipway.enable;
+      defaultText = lib.literalExpression "config.services.slipway.enable";
+      description = "Whether to drain the node at shutdown, and clear what a deleted Node leaves behind.";
+    };
+
+    package = lib.mkOption {
+      type = lib.types.package;
+      default = slipway.package;
+      defaultText = lib.literalExpression "config.services.slipway.package";
+      description = "The package with the `slipway` program that both units run.";
+    };
+
+    nodeName = lib.mkOption {
+      type = slipwayTypes.nodeName;
+      default = slipway.kubelet.nodeName;
+      defaultText = lib.literalExpression "config.services.slipway.kubelet.nodeName";
+      description = "The name of this machine's Node.";
+    };
+
+    kubeconfigPath = lib.mkOption {
+      type = lib.types.nullOr lib.types.path;
+      default = if slipway.kubelet.enable then slipway.kubelet.kubeconfigPath else null;
+      defaultText = lib.literalMD "that of Slipway's kubelet";
+      description = "kubelet's kubeconfig. It need not exist yet when the units start.";
+    };
+
+    uncordon = lib.mkOption {
+      type = lib.types.bool;
+      default = true;
+      description = "Whether to lift the cordon of the last shutdown once the node is Ready again.";
+    };
+
+    drain = lib.mkOption {
+      type = lib.types.bool;
+      default = true;
+      description = "Whether to cordon the node and evict its pods when it leaves.";
+    };
+
+    delete = lib.mkOption {
+      type = lib.types.enum [
+        true
+        false
+        "terminating"
+      ];
+      default = "terminating";
+      description = ''
+        When to delete the Node: at every shutdown, never, or only when the cloud provider ends the
+        machine. Deleting loses labels and taints that were set by hand, and needs
+        `manifests/delete-node.yaml` applied to the cluster.
+      '';
+    };
+
+    drainTimeout = lib.mkOption {
+      type = lib.types.ints.positive;
+      default = 600;
+      description = ''
+        Seconds that a departure may take, at most 1500. The units' timeouts and logind's
+        `InhibitDelayMaxSec` follow from it.
+      '';
+    };
+
+    clearPodsOnDelete = lib.mkOption {
+      type = lib.types.bool;
+      default = true;
+      description = ''
+        Whether to remove the pod sandboxes of a Node that was deleted or replaced. Either way,
+        containers are stopped with their grace period at the end of a shutdown.
+      '';
+    };
+
+    kubeletService = lib.mkOption {
+      type = slipwayTypes.unit;
+      default = "kubelet.service";
+      example = "docker-kubelet.service";
+      description = "The unit that runs kubelet.";
+    };
+
+    criService = lib.mkOption {
+      type = lib.types.nullOr slipwayTypes.unit;
+      default = "containerd.service";
+      description = "The unit that runs the container runtime, or null if it has none of its own.";
+    };
+
+    criSocket = lib.mkOption {
+      type = lib.types.strMatching "(unix://)?/.+";
+      default = "/run/containerd/containerd.sock";
+      description = "The container runtime's CRI socket.";
+    };
+
+    apiUnits = lib.mkOption {
+      type = lib.types.listOf slipwayTypes.unit;
+      default =
+        lib.optional config.services.tailscale.enable "tailscaled.service"
+        ++ lib.filter isWireGuard (lib.attrNames config.systemd.services)
+        ++ lib.optional config.services.kubernetes.apiserver.enable "kube-apiserver.service"
+        ++ lib.optional config.services.etcd.enable "etcd.service";
+      defaultText = lib.literalMD "the units of Tailscale, WireGuard, kube-apiserver and etcd, where enabled";
+      description = "Local units through which the API server is reached. They stop after both of scuttle's units.";
+    };
+
+    logLevel = lib.mkOption {
+      type = lib.types.enum [
+        "debug"
+        "info"
+        "warn"
+        "error"
+      ];
+      default = "info";
+      description = "The least severe messages to log.";
+    };
+
+    extraArgs = lib.mkOption {
+      type = lib.types.listOf lib.types.str;
+      default = [ ];
+      description = "Further arguments for `slipway scuttle`, each passed as it is written.";
+    };
+  };
+}

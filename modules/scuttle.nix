@@ -1,0 +1,144 @@
+# The units that take a node down. systemd stops them in the reverse of their start order:
+#
+#   network, apiUnits → runtime → containers' scopes → scuttle-clear-pods → kubelet → scuttle
+{
+  config,
+  lib,
+  utils,
+  ...
+}:
+let
+  slipway = config.services.slipway;
+  cfg = slipway.scuttle;
+
+  # What encloses a deadline leaves this much time to report on it.
+  margin = 30;
+  departureLimit = cfg.drainTimeout + margin;
+  # systemd forces a poweroff after 30 minutes, and both units may need their whole time.
+  clearTimeout = lib.min cfg.drainTimeout (1800 - departureLimit - 4 * margin);
+  clearAtStartTimeout = lib.min cfg.drainTimeout 30;
+
+  network = [
+    "network-online.target"
+    "nss-lookup.target"
+  ]
+  ++ cfg.apiUnits;
+  runtime = lib.optional (cfg.criService != null) cfg.criService;
+
+  # NixOS gives a control plane's Node no label, so only the configuration can tell.
+  isControlPlane =
+    config.services.kubernetes.apiserver.enable
+    || config.services.etcd.enable
+    || (config.services.k3s.enable && config.services.k3s.role == "server");
+
+  command =
+    name: args:
+    utils.escapeSystemdExecArgs (
+      [
+        (lib.getExe' cfg.package "slipway")
+        name
+        "--node=${cfg.nodeName}"
+        "--kubeconfig=${lib.defaultTo "" cfg.kubeconfigPath}"
+        "--cri-socket=${cfg.criSocket}"
+        "--log-level=${cfg.logLevel}"
+      ]
+      ++ lib.optional (!cfg.clearPodsOnDelete) "--keep-sandboxes"
+      ++ args
+    );
+
+  # The dash keeps a doubtful verdict from failing a boot or a deploy. The journal has the reason.
+  clearPods =
+    timeout:
+    "-"
+    + command "clear-pods" [
+      "--kubelet-stopped"
+      "--timeout=${toString timeout}s"
+    ];
+in
+{
+  config = lib.mkIf cfg.enable {
+    environment.systemPackages = [ cfg.package ];
+
+    systemd.services.scuttle = {
+      description = "Node drain at shutdown";
+      wantedBy = [ "multi-user.target" ];
+      wants = [
+        "network-online.target"
+        "systemd-logind.service"
+      ];
+      # The drain needs kubelet to stop the pods that it evicts.
+      after = [
+        cfg.kubeletService
+        "systemd-logind.service"
+      ]
+      ++ network;
+      # A restart keeps the inhibitor in systemd's descriptor store, where a stop would drop it.
+      stopIfChanged = false;
+      startLimitIntervalSec = 0;
+      serviceConfig = {
+        Type = "notify";
+        ExecStart = command "scuttle" (
+          [
+            "--shutdown-only"
+            "--kubelet-unit=${cfg.kubeletService}"
+            "--drain-timeout=${toString cfg.drainTimeout}s"
+            "--uncordon=${lib.boolToString cfg.uncordon}"
+            "--drain=${lib.boolToString cfg.drain}"
+            "--delete=${if lib.isBool cfg.delete then lib.boolToString cfg.delete else cfg.delete}"
+          ]
+          ++ lib.optional isControlPlane "--control-plane"
+          ++ cfg.extraArgs
+        );
+        Restart = "always";
+        RestartSec = 1;
+        TimeoutStopSec = departureLimit;
+        WatchdogSec = 60;
+        FileDescriptorStoreMax = 1;
+        OOMScoreAdjust = -999;
+        StateDirectory = "slipway";
+      };
+    };
+
+    systemd.services.scuttle-clear-pods = {
+      description = "Pod sandbox clean-up around kubelet";
+      wantedBy = [ cfg.kubeletService ];
+      partOf = [ cfg.kubeletService ];
+      before = [ cfg.kubeletService ];
+      wants = [ "network-online.target" ];
+      # It must still reach the API server and the runtime when it stops.
+      after = runtime ++ network;
+      # A deploy, or a rollback to a system without Slipway, is no reason to run ExecStop.
+      restartIfChanged = false;
+      unitConfig.X-StopOnRemoval = false;
+      startLimitIntervalSec = 0;
+      serviceConfig = {
+        Type = "oneshot";
+        RemainAfterExit = true;
+        ExecStart = clearPods clearAtStartTimeout;
+        ExecStop = clearPods clearTimeout;
+        TimeoutStartSec = clearAtStartTimeout + margin;
+        TimeoutStopSec = clearTimeout + margin;
+        StateDirectory = "slipway";
+      };
+    };
+
+    systemd.services.containerd = lib.mkIf slipway.containerd.enable { after = cfg.apiUnits; };
+
+    # Without this, systemd signals every container as soon as a shutdown begins, before any ExecStop.
+    systemd.units."cri-containerd-.scope" = {
+      overrideStrategy = "asDropin";
+      text = ''
+        [Unit]
+        Conflicts=shutdown.target
+        Before=scuttle.service scuttle-clear-pods.service shutdown.target
+        After=${toString (runtime ++ network)} remote-fs.target
+      '';
+    };
+
+    services.logind.settings.Login.InhibitDelayMaxSec = lib.mkDefault departureLimit;
+    # A change to logind.conf does not reload logind by itself.
+    systemd.services.systemd-logind.restartTriggers = [
+      (toString config.services.logind.settings.Login.InhibitDelayMaxSec)
+    ];
+  };
+}
