@@ -1,11 +1,26 @@
 CACHE := $(or $(SLIPWAY_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/slipway)
-INSTALL := tests/tools/install
 PROGRAMS ?= ...
 
 # Static programs run on the host and in the guest alike, and everything shares one build cache.
 export CGO_ENABLED := 0
 export PATH := $(CACHE)/bin:$(PATH)
 
-.PHONY: build
+.PHONY: build lab scenarios eval render vendor-hashes
+
 build:
 	go build -C go -ldflags='-s -w' -o ../build/ ./cmd/$(PROGRAMS)
+
+lab:
+	@tests/tools/install kubernetes etcd runtime guest
+
+scenarios: lab build
+	@tests/scenarios/run '$(RUN)'
+
+eval:
+	@tests/eval/run '$(RUN)'
+
+render:
+	go run -C tests ./generate -hosts '$(HOSTS)' rendered
+
+vendor-hashes:
+	go run -C tests ./generate vendor-hashes

@@ -11,7 +11,10 @@ import (
 	"syscall"
 )
 
-const isolatedVariable = "SLIPWAY_LAB_ISOLATED"
+const (
+	isolatedVariable = "SLIPWAY_LAB_ISOLATED"
+	attachedVariable = "SLIPWAY_LAB_HOST"
+)
 
 // Main runs a program's body inside new network, mount and PID namespaces, and exits with its result.
 // Nothing started there has a route out, or outlives the program. Call it from TestMain.
@@ -54,5 +57,5 @@ func isolate(run func() int) (int, error) {
 	return child.ProcessState.ExitCode(), nil
 }
 
-// attached reports whether a NixOS VM test has booted the cluster and the node for us.
-func attached() bool { return os.Getenv("SLIPWAY_LAB_NODE") != "" }
+// attached reports whether a NixOS VM test has booted the node for us.
+func attached() bool { return os.Getenv(attachedVariable) != "" }

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"slipway/tests/lab/checkout"
 )
 
 // CacheDir is where tests/tools/install keeps programs and the guest.
@@ -25,21 +27,10 @@ func CacheDir() string {
 	return filepath.Join(dir, "slipway")
 }
 
-// RepoPath returns the absolute path of a file in the checkout.
-func RepoPath(parts ...string) string {
-	dir, _ := os.Getwd()
-	for ; dir != "/"; dir = filepath.Dir(dir) {
-		if _, err := os.Stat(filepath.Join(dir, "go", "go.mod")); err == nil {
-			break
-		}
-	}
-	return filepath.Join(append([]string{dir}, parts...)...)
-}
-
 // Tool returns the path of one of Slipway's programs, or of one that tests/tools/install provides.
 func Tool(t testing.TB, name string) string {
 	t.Helper()
-	for _, dir := range []string{RepoPath("build"), filepath.Join(CacheDir(), "bin")} {
+	for _, dir := range []string{checkout.Path("build"), filepath.Join(CacheDir(), "bin")} {
 		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
 			return path
 		}

@@ -1,0 +1,60 @@
+# What every host of the lab has, in the guest and in the NixOS VM tests alike.
+{ lib, pkgs, ... }:
+{
+  imports = [ ../../../modules ];
+
+  options.lab.render = {
+    units = lib.mkOption {
+      type = lib.types.listOf lib.types.str;
+      default = [ ];
+      description = "Units to render besides those that Slipway's modules define.";
+    };
+    etc = lib.mkOption {
+      type = lib.types.listOf lib.types.str;
+      default = [ ];
+      description = "Files of `environment.etc` to render besides those that Slipway's modules define.";
+    };
+    files = lib.mkOption {
+      type = lib.types.attrsOf lib.types.str;
+      default = { };
+      description = "Texts by absolute path, for store files that only a build would write.";
+    };
+  };
+
+  config.services.slipway = {
+    enable = true;
+
+    kubelet = {
+      nodeName = "worker-1";
+      server = "https://192.168.1.1:6443";
+      caFile = "/var/lib/secrets/ca.crt";
+      certFile = lib.mkDefault "/var/lib/secrets/node.crt";
+      keyFile = lib.mkDefault "/var/lib/secrets/node.key";
+      extraArgs = [ "--node-ip=192.168.1.2" ];
+      labels."example.org/pool" = "lab";
+      # Ready is reported sooner.
+      settings.nodeStatusUpdateFrequency = "3s";
+      settings.nodeStatusReportFrequency = "5m";
+      cni.networks."10-lab.conflist" = {
+        cniVersion = "1.0.0";
+        name = "lab";
+        plugins = lib.singleton {
+          type = "bridge";
+          bridge = "cni0";
+          isDefaultGateway = true;
+          ipam = {
+            type = "host-local";
+            subnet = "10.244.1.0/24";
+          };
+        };
+      };
+    };
+
+    containerd.images."localhost/busybox:lab" = pkgs.dockerTools.buildImage {
+      name = "busybox";
+      copyToRoot = pkgs.busybox;
+    };
+
+    scuttle.drainTimeout = lib.mkDefault 180;
+  };
+}

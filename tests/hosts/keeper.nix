@@ -1,0 +1,4 @@
+# Never deletes its Node.
+{
+  services.slipway.scuttle.delete = false;
+}

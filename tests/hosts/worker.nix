@@ -1,0 +1,4 @@
+# Deletes its Node at every shutdown.
+{
+  services.slipway.scuttle.delete = true;
+}
