@@ -11,7 +11,7 @@ build:
 	go build -C go -ldflags='-s -w' -o ../build/ ./cmd/$(PROGRAMS)
 
 lab:
-	@tests/tools/install kubernetes etcd runtime guest
+	@tests/tools/install kubernetes etcd runtime guest $(basename $(notdir $(wildcard tests/tools/*.sh)))
 
 scenarios: lab build
 	@tests/scenarios/run '$(RUN)'

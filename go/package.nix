@@ -1,6 +1,11 @@
-{ buildGoModule, lib }:
+{
+  buildGoModule,
+  lib,
+  # A folder of cmd/. Each is a package of its own, so that no worker carries Helm.
+  program ? "slipway",
+}:
 buildGoModule (finalAttrs: {
-  pname = "slipway";
+  pname = program;
   version = "0.1.0";
 
   src = lib.fileset.toSource {
@@ -14,7 +19,7 @@ buildGoModule (finalAttrs: {
   };
   vendorHash = lib.fileContents ./vendor-hash;
 
-  subPackages = [ "cmd/slipway" ];
+  subPackages = [ "cmd/${program}" ];
   env.CGO_ENABLED = 0;
   ldflags = [
     "-s"
@@ -24,7 +29,7 @@ buildGoModule (finalAttrs: {
 
   meta = {
     description = "Brings a Kubernetes node up and takes it down in the right order";
-    mainProgram = "slipway";
+    mainProgram = program;
     platforms = lib.platforms.linux;
   };
 })

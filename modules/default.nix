@@ -1,13 +1,17 @@
 { lib, pkgs, ... }:
 {
   imports = [
+    ./addons.nix
     ./cni.nix
     ./containerd.nix
+    ./dns.nix
+    ./hardware.nix
     ./images.nix
     ./kubelet.nix
     ./kubelet-credential.nix
     ./node-system.nix
     ./ordering.nix
+    ./registries.nix
     ./scuttle.nix
     ./scuttle-checks.nix
     ./scuttle-options.nix

@@ -8,12 +8,10 @@ import (
 // App returns the slipway program.
 func App() *urfave.App {
 	return &urfave.App{
-		Name:     "slipway",
-		Usage:    "bring a Kubernetes node up and take it down in the right order",
-		Commands: registered(),
+		Name:  "slipway",
+		Usage: "bring a Kubernetes node up and take it down in the right order",
+		Commands: []*urfave.Command{
+			dnsCommand(), prepareCommand(),
+		},
 	}
-}
-
-func registered() []*urfave.Command {
-	return []*urfave.Command{}
 }

@@ -1,0 +1,153 @@
+// Package cri lists, stops and removes pod sandboxes through the container runtime's CRI socket.
+package cri
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
+	criv1 "k8s.io/cri-api/pkg/apis/runtime/v1"
+)
+
+// DefaultSocket is containerd's.
+const DefaultSocket = "/run/containerd/containerd.sock"
+
+const (
+	listTimeout  = 10 * time.Second
+	defaultGrace = 30 * time.Second
+	// kubelet gives a container no less than this.
+	minGrace = 2 * time.Second
+
+	sourceAnnotation = "kubernetes.io/config.source"
+	graceAnnotation  = "io.kubernetes.pod.terminationGracePeriod"
+)
+
+// Runtime is a connection to a container runtime.
+type Runtime struct {
+	socket  string
+	conn    *grpc.ClientConn
+	service criv1.RuntimeServiceClient
+}
+
+// Sandbox is a pod as the runtime has it.
+type Sandbox struct {
+	ID          string `json:"id"`
+	Pod         string `json:"pod"` // namespace/name
+	HostNetwork bool   `json:"hostNetwork"`
+	Static      bool   `json:"static"`
+	Ready       bool   `json:"ready"`
+	running     []container
+}
+
+type container struct {
+	id    string
+	grace time.Duration
+}
+
+// Open prepares a connection. The first call finds out whether the socket works.
+func Open(socket string) (*Runtime, error) {
+	socket = strings.TrimPrefix(socket, "unix://")
+	conn, err := grpc.NewClient("unix:"+socket, grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(64<<20)))
+	if err != nil {
+		return nil, fmt.Errorf("cannot use %q as a socket: %w: check --cri-socket", socket, err)
+	}
+	return &Runtime{socket, conn, criv1.NewRuntimeServiceClient(conn)}, nil
+}
+
+// Close ends the connection.
+func (r *Runtime) Close() { _ = r.conn.Close() }
+
+func (r *Runtime) unreachable(err error) error {
+	return fmt.Errorf("cannot ask the container runtime at %s: %s: check --cri-socket, and that the runtime is running",
+		r.socket, status.Convert(err).Message())
+}
+
+// List returns all sandboxes, ordered by ID. Inspect adds what stopping them takes.
+func (r *Runtime) List(ctx context.Context) ([]Sandbox, error) {
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
+	defer cancel()
+	response, err := r.service.ListPodSandbox(ctx, &criv1.ListPodSandboxRequest{})
+	if err != nil {
+		return nil, r.unreachable(err)
+	}
+	var sandboxes []Sandbox
+	for _, item := range response.Items {
+		source := item.Annotations[sourceAnnotation]
+		sandboxes = append(sandboxes, Sandbox{
+			ID:     item.Id,
+			Pod:    item.Metadata.GetNamespace() + "/" + item.Metadata.GetName(),
+			Static: source == "file" || source == "http",
+			Ready:  item.State == criv1.PodSandboxState_SANDBOX_READY,
+		})
+	}
+	slices.SortFunc(sandboxes, func(a, b Sandbox) int { return strings.Compare(a.ID, b.ID) })
+	return sandboxes, nil
+}
+
+// IDs returns the identifiers of sandboxes.
+func IDs(sandboxes []Sandbox) []string {
+	var ids []string
+	for _, sandbox := range sandboxes {
+		ids = append(ids, sandbox.ID)
+	}
+	return ids
+}
+
+// ListIDs connects to a runtime only to return the identifiers of its sandboxes.
+func ListIDs(ctx context.Context, socket string) ([]string, error) {
+	runtime, err := Open(socket)
+	if err != nil {
+		return nil, err
+	}
+	defer runtime.Close()
+	sandboxes, err := runtime.List(ctx)
+	return IDs(sandboxes), err
+}
+
+// Inspect finds out each sandbox's network and running containers.
+func (r *Runtime) Inspect(ctx context.Context, sandboxes []Sandbox) error {
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
+	defer cancel()
+	containers, err := r.service.ListContainers(ctx, &criv1.ListContainersRequest{
+		Filter: &criv1.ContainerFilter{State: &criv1.ContainerStateValue{State: criv1.ContainerState_CONTAINER_RUNNING}},
+	})
+	if err != nil {
+		return r.unreachable(err)
+	}
+	running := map[string][]container{}
+	for _, item := range containers.Containers {
+		grace := defaultGrace
+		if seconds, err := strconv.ParseInt(item.Annotations[graceAnnotation], 10, 32); err == nil {
+			grace = max(time.Duration(seconds)*time.Second, minGrace)
+		}
+		running[item.PodSandboxId] = append(running[item.PodSandboxId], container{item.Id, grace})
+	}
+	inParallel(len(sandboxes), func(i int) {
+		sandbox := &sandboxes[i]
+		response, err := r.service.PodSandboxStatus(ctx, &criv1.PodSandboxStatusRequest{PodSandboxId: sandbox.ID})
+		// In doubt it counts as host-network, which goes last, or stays if it is static.
+		sandbox.HostNetwork = err != nil ||
+			response.GetStatus().GetLinux().GetNamespaces().GetOptions().GetNetwork() == criv1.NamespaceMode_NODE
+		sandbox.running = running[sandbox.ID]
+	})
+	return nil
+}
+
+// Running reports whether an inspected sandbox has anything to stop.
+func (s Sandbox) Running() bool { return s.Ready || len(s.running) > 0 }
+
+// Grace returns the longest grace period of an inspected sandbox's running containers.
+func (s Sandbox) Grace() time.Duration {
+	var longest time.Duration
+	for _, container := range s.running {
+		longest = max(longest, container.grace)
+	}
+	return longest
+}

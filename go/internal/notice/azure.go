@@ -1,0 +1,76 @@
+package notice
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+)
+
+// azureFirstAnswer is how long the first request may take, since it turns scheduled events on.
+const azureFirstAnswer = 150 * time.Second
+
+// azureEnds has the events that take a machine down, and whether it stays down. Freeze only pauses it.
+var azureEnds = map[string]bool{"Reboot": false, "Redeploy": false, "Preempt": true, "Terminate": true}
+
+type azure struct {
+	service  service
+	name     string
+	answered bool
+}
+
+func (a *azure) sources() []source { return []source{{"scheduled events", a.events}} }
+
+func (a *azure) events(ctx context.Context) ([]Notice, error) {
+	q := question{method: http.MethodGet, header: "Metadata", value: "true"}
+	if a.name == "" {
+		q.path = "/metadata/instance/compute/name?api-version=2021-02-01&format=text"
+		reply, err := a.service.ask(ctx, q)
+		if err != nil {
+			return nil, err
+		}
+		if name := reply.text(); name == "" || strings.ContainsAny(name, " \n<{\"") {
+			return nil, nonsense(reply)
+		}
+		a.name = reply.text()
+	}
+	if q.path = "/metadata/scheduledevents?api-version=2020-07-01"; !a.answered {
+		q.timeout = azureFirstAnswer
+	}
+	reply, err := a.service.ask(ctx, q)
+	if err != nil {
+		return nil, err
+	}
+	a.answered = true
+	return azureEvents(reply, a.name)
+}
+
+// azureEvents picks this machine's events from those of its whole availability set or placement group.
+func azureEvents(reply answer, name string) (notices []Notice, err error) {
+	var document struct {
+		Events []struct {
+			EventID, EventType, EventStatus, NotBefore string
+			Resources                                  []string
+		}
+	}
+	if json.Unmarshal(reply.body, &document) != nil || document.Events == nil {
+		return nil, nonsense(reply)
+	}
+	for _, event := range document.Events {
+		ends, known := azureEnds[event.EventType]
+		if !known || !slices.ContainsFunc(event.Resources, func(resource string) bool { return strings.EqualFold(resource, name) }) {
+			continue
+		}
+		at, timeErr := time.Parse(time.RFC1123, event.NotBefore)
+		if event.EventStatus == "Started" {
+			at = reply.now
+		} else if timeErr != nil || event.EventStatus != "Scheduled" {
+			err = nonsense(reply)
+			continue
+		}
+		notices = append(notices, Notice{ID: event.EventID, What: "Azure has scheduled " + event.EventType, Due: reply.due(at), Ends: ends})
+	}
+	return notices, err
+}

@@ -1,0 +1,50 @@
+package notice
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"time"
+)
+
+// Google gives no time with a notice, so these are counted from when it was first seen.
+const (
+	gcpPreemptionNotice  = 30 * time.Second
+	gcpMaintenanceNotice = time.Hour
+)
+
+type gcp struct{ service service }
+
+func (g *gcp) sources() []source {
+	return []source{
+		g.source("preemption", "preempted", "TRUE", []string{"FALSE"}, gcpPreemptionNotice,
+			Notice{ID: "preempted", What: "Google will preempt this instance", Ends: true}),
+		g.source("host maintenance", "maintenance-event", "TERMINATE_ON_HOST_MAINTENANCE", []string{"NONE", "MIGRATE_ON_HOST_MAINTENANCE"},
+			gcpMaintenanceNotice, Notice{ID: "maintenance", What: "Google will stop this instance for maintenance"}),
+	}
+}
+
+// source watches a key whose value is either the alarm or one of the harmless ones.
+func (g *gcp) source(name, key, alarm string, harmless []string, warning time.Duration, notice Notice) source {
+	return source{name, func(ctx context.Context) ([]Notice, error) {
+		reply, err := g.service.ask(ctx, question{
+			method: http.MethodGet, path: "/computeMetadata/v1/instance/" + key, header: "Metadata-Flavor", value: "Google",
+		})
+		switch {
+		case err != nil:
+			return nil, err
+		case reply.header.Get("Metadata-Flavor") != "Google":
+			return nil, errors.New("what answered is not Google's metadata service: check --platform")
+		case reply.text() == alarm:
+			if notice.Due == 0 {
+				notice.Due = reply.uptime + warning
+			}
+			return []Notice{notice}, nil
+		case slices.Contains(harmless, reply.text()):
+			notice.Due = 0
+			return nil, nil
+		}
+		return nil, nonsense(reply)
+	}}
+}

@@ -1,0 +1,176 @@
+// Package state keeps what Slipway must remember across restarts and boots, in one file under one lock.
+package state
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Version is the format of the state file.
+const Version = 1
+
+// State is the content of the state file.
+type State struct {
+	Version   int        `json:"version"`
+	Node      *Node      `json:"node,omitempty"`
+	Departure *Departure `json:"departure,omitempty"`
+}
+
+// Node is the Node as which this machine was last seen.
+type Node struct {
+	Name    string `json:"name"`
+	Cluster string `json:"cluster"`
+	Incarnation
+	// Sealed says that kubelet has stopped since this Node was last seen, and may have registered another.
+	Sealed bool `json:"sealed,omitempty"`
+	// Former are earlier Nodes of this name whose sandboxes have not been cleared yet.
+	Former []Incarnation `json:"former,omitempty"`
+}
+
+// Incarnation is one Node object, and the sandboxes that are known to have been started under it.
+type Incarnation struct {
+	UID       types.UID `json:"uid"`
+	Sandboxes []string  `json:"sandboxes,omitempty"`
+}
+
+// Trigger is what started a departure.
+type Trigger string
+
+// The triggers.
+const (
+	Drain    Trigger = "drain"    // The command `slipway drain`.
+	Notice   Trigger = "notice"   // A cloud provider's warning.
+	Signal   Trigger = "signal"   // SIGTERM or SIGINT to a daemon that drains on them.
+	Shutdown Trigger = "shutdown" // A shutdown or reboot.
+)
+
+// Regardless reports whether the machine goes at the deadline whether or not it is drained.
+func (t Trigger) Regardless() bool { return t == Notice || t == Signal || t == Shutdown }
+
+// Plan is what a departure is to do. A running departure follows changes to it.
+type Plan struct {
+	Trigger Trigger `json:"trigger"`
+	// Deadline is an uptime, so that setting the clock does not move it.
+	Deadline time.Duration `json:"deadline"`
+	Evict    bool          `json:"evict"`
+	Delete   bool          `json:"delete"`
+	// Hold says that an operator asked for the cordon, which then outlasts a reboot.
+	Hold  bool `json:"hold,omitempty"`
+	Hurry bool `json:"hurry,omitempty"`
+	// NoticeID and Ends describe the notice, if there was one: Ends says that the machine will not return.
+	NoticeID string `json:"noticeID,omitempty"`
+	Ends     bool   `json:"ends,omitempty"`
+}
+
+// Phase is a stage of a departure.
+type Phase string
+
+// The phases, in order. The last is the work of `slipway clear-pods` at the end of a shutdown.
+const (
+	Cordoning Phase = "cordon"
+	Evicting  Phase = "evict"
+	Detaching Phase = "volumes"
+	Deleting  Phase = "delete"
+	Clearing  Phase = "containers"
+)
+
+// Outcome is how a departure ended. It is empty until then.
+type Outcome string
+
+// The outcomes.
+const (
+	Clean     Outcome = "clean"
+	Forced    Outcome = "forced" // Complete, but some pod was deleted against its budget.
+	Failed    Outcome = "failed"
+	Cancelled Outcome = "cancelled"
+)
+
+// Departure is the last or current departure. Its times, but for Began, are uptimes in the boot BootID.
+type Departure struct {
+	Plan
+	BootID string        `json:"bootID"`
+	Began  time.Time     `json:"began"`
+	Start  time.Duration `json:"start"`
+	// Seen is when the departure last made progress, or ended.
+	Seen    time.Duration `json:"seen"`
+	Steps   []Step        `json:"steps,omitempty"`
+	Pods    []Pod         `json:"pods,omitempty"`
+	Waiting []Wait        `json:"waiting,omitempty"`
+	// APILost is the time spent so far on an API server that did not answer.
+	APILost time.Duration `json:"apiLost,omitempty"`
+	// NodeUID is the Node that the departure began with. No other is deleted.
+	NodeUID types.UID `json:"nodeUID,omitempty"`
+	// DeleteSent is stored before the request, whose answer can be lost.
+	DeleteSent  bool `json:"deleteSent,omitempty"`
+	NodeDeleted bool `json:"nodeDeleted,omitempty"`
+	// Kept says why a Node that the plan would delete was rightly left.
+	Kept    string  `json:"kept,omitempty"`
+	Outcome Outcome `json:"outcome,omitempty"`
+	Error   string  `json:"error,omitempty"`
+	// Stayed says that the machine did not leave after all.
+	Stayed bool `json:"stayed,omitempty"`
+}
+
+// Step is the time spent in a phase. End is 0 until it is over.
+type Step struct {
+	Phase Phase         `json:"phase"`
+	Start time.Duration `json:"start"`
+	End   time.Duration `json:"end,omitempty"`
+	Error string        `json:"error,omitempty"`
+}
+
+// Pod is what a drain did with one pod.
+type Pod struct {
+	Name string    `json:"name"` // namespace/name
+	UID  types.UID `json:"uid"`
+	// Stays is why the drain leaves the pod alone.
+	Stays string `json:"stays,omitempty"`
+	// Note is what the pod loses by going.
+	Note string `json:"note,omitempty"`
+	// Blocker is what last kept it from going.
+	Blocker string        `json:"blocker,omitempty"`
+	Forced  bool          `json:"forced,omitempty"`
+	Asked   time.Duration `json:"asked,omitempty"`
+	Evicted time.Duration `json:"evicted,omitempty"`
+	Gone    time.Duration `json:"gone,omitempty"`
+}
+
+// Wait is one thing that a departure waits for.
+type Wait struct {
+	Kind   string `json:"kind"` // pod, volume or api
+	Name   string `json:"name"`
+	Reason string `json:"reason"`
+}
+
+func (w Wait) String() string { return w.Kind + " " + w.Name + " (" + w.Reason + ")" }
+
+// Phase returns the latest phase.
+func (d *Departure) Phase() Phase {
+	if len(d.Steps) == 0 {
+		return Cordoning
+	}
+	return d.Steps[len(d.Steps)-1].Phase
+}
+
+// Enter ends the open step, if any, and begins a phase. An empty phase begins nothing.
+func (d *Departure) Enter(phase Phase, now time.Duration) {
+	d.Seen = now
+	if last := len(d.Steps) - 1; last >= 0 && d.Steps[last].End == 0 {
+		if d.Steps[last].Phase == phase {
+			return
+		}
+		d.Steps[last].End = now
+	}
+	if phase != "" {
+		d.Steps = append(d.Steps, Step{Phase: phase, Start: now})
+	}
+}
+
+// Current returns the departure that began in the given boot and was not called off, or nil.
+func (s State) Current(bootID string) *Departure {
+	if d := s.Departure; d != nil && d.BootID == bootID && !d.Stayed {
+		return d
+	}
+	return nil
+}

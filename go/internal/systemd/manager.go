@@ -1,0 +1,62 @@
+// Package systemd speaks to the service manager and to logind, where there are any.
+package systemd
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/coreos/go-systemd/v22/dbus"
+	"github.com/coreos/go-systemd/v22/util"
+)
+
+const callTimeout = 10 * time.Second
+
+// Running reports whether systemd is this machine's init.
+func Running() bool { return util.IsRunningSystemd() }
+
+// WithManager calls systemd on its private socket, which also works once the bus has stopped.
+func WithManager(ctx context.Context, call func(context.Context, *dbus.Conn) error) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	manager, err := dbus.NewSystemdConnectionContext(ctx)
+	if err != nil {
+		manager, err = dbus.NewSystemConnectionContext(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot reach systemd: %w", err)
+	}
+	defer manager.Close()
+	return call(ctx, manager)
+}
+
+// Stopping reports whether systemd is taking the machine down. Without systemd it is not.
+func Stopping(ctx context.Context) (stopping bool, err error) {
+	if !Running() {
+		return false, nil
+	}
+	err = WithManager(ctx, func(ctx context.Context, manager *dbus.Conn) error {
+		property, err := manager.SystemStateContext(ctx)
+		stopping = err == nil && property.Value.Value() == "stopping"
+		return err
+	})
+	return stopping, err
+}
+
+// IsDown reports whether a unit is stopped or has failed.
+func IsDown(ctx context.Context, unit string) (down bool, err error) {
+	err = WithManager(ctx, func(ctx context.Context, manager *dbus.Conn) error {
+		property, err := manager.GetUnitPropertyContext(ctx, unit, "ActiveState")
+		down = err == nil && (property.Value.Value() == "inactive" || property.Value.Value() == "failed")
+		return err
+	})
+	return down, err
+}
+
+// Restart queues a restart of a unit. It never displaces the jobs of a shutdown.
+func Restart(ctx context.Context, unit string) error {
+	return WithManager(ctx, func(ctx context.Context, manager *dbus.Conn) error {
+		_, err := manager.RestartUnitContext(ctx, unit, "fail", nil)
+		return err
+	})
+}
