@@ -1,0 +1,66 @@
+package apply
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
+
+	"slipway/internal/addons/cluster"
+	"slipway/internal/addons/manifest"
+	"slipway/internal/addons/ready"
+)
+
+// completedJobs has the digest of each completed Job that has a time to live. Without it, every run
+// after the Job's deletion would run it again.
+var completedJobs = manifest.Key{GroupKind: manifest.ConfigMap, Namespace: "kube-system", Name: "slipway-addons-jobs"}
+
+func jobEntry(job *unstructured.Unstructured) (name, digest string) {
+	content, _ := json.Marshal(job.Object) // It was decoded from JSON.
+	return job.GetNamespace() + "." + job.GetName(), fmt.Sprintf("%x", sha256.Sum256(content))
+}
+
+// withoutExpiredJobs returns a copy of the list without the Jobs that are recorded as they are now.
+func (in *installer) withoutExpiredJobs(ctx context.Context, objects []*manifest.Object) ([]*manifest.Object, error) {
+	objects = slices.Clone(objects)
+	if !slices.ContainsFunc(contents(objects), ready.Expires) {
+		return objects, nil
+	}
+	err := in.await(ctx, []cluster.Task{{Object: completedJobs, Goal: "to be read", Try: func(ctx context.Context) error {
+		record, err := in.client.CoreV1().ConfigMaps(completedJobs.Namespace).Get(ctx, completedJobs.Name, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		objects = slices.DeleteFunc(objects, func(object *manifest.Object) bool {
+			name, digest := jobEntry(object.Unstructured)
+			return ready.Expires(object.Unstructured) && record.Data[name] == digest
+		})
+		return nil
+	}}})
+	return objects, err
+}
+
+// recordJobs returns the tasks that record those of some completed objects that will be deleted.
+func (in *installer) recordJobs(completed []*unstructured.Unstructured) (tasks []cluster.Task) {
+	for _, job := range completed {
+		if !ready.Expires(job) {
+			continue
+		}
+		name, digest := jobEntry(job)
+		entry := applycorev1.ConfigMap(completedJobs.Name, completedJobs.Namespace).WithData(map[string]string{name: digest})
+		tasks = append(tasks, cluster.Task{Object: completedJobs, Goal: "to be written", Try: func(ctx context.Context) error {
+			// With a manager for each entry, one apply leaves the others alone.
+			_, err := in.client.CoreV1().ConfigMaps(completedJobs.Namespace).Apply(ctx, entry, metav1.ApplyOptions{FieldManager: name, Force: true})
+			return err
+		}})
+	}
+	return tasks
+}

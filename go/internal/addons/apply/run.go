@@ -1,0 +1,92 @@
+// Package apply carries out a plan.
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"slipway/internal/addons/cluster"
+	"slipway/internal/addons/lease"
+	"slipway/internal/addons/plan"
+)
+
+// Run applies a plan under its deadline, and under the Lease. An add-on that fails stops only those that need it.
+func Run(ctx context.Context, client *cluster.Client, p *plan.Plan, leaseDuration time.Duration) Report {
+	ctx, cancel := cluster.Within(ctx, p.Timeout, "the run's deadline")
+	defer cancel()
+	report := Report{Addons: make([]Result, len(p.Addons))}
+	for i, addon := range p.Addons {
+		report.Addons[i] = Result{Name: addon.Name, Status: Skipped}
+	}
+	for again := len(p.Addons) > 0; again; {
+		again = false
+		err := lease.Hold(ctx, client, leaseDuration, func(ctx context.Context) {
+			applyAll(ctx, client, p, report.Addons)
+			again = errors.Is(context.Cause(ctx), lease.ErrLost) && !report.Succeeded()
+		})
+		if err != nil {
+			report.Error = err.Error()
+		} else if again {
+			slog.Warn("lease: it could not be renewed, so the run begins again when it has the Lease back")
+		}
+	}
+	return report
+}
+
+func applyAll(ctx context.Context, client *cluster.Client, p *plan.Plan, results []Result) {
+	type state struct {
+		*Result
+		done chan struct{}
+	}
+	states := map[*plan.Addon]state{}
+	for i, addon := range p.Addons {
+		results[i] = Result{Name: addon.Name, Status: Skipped, Changed: results[i].Changed}
+		states[addon] = state{&results[i], make(chan struct{})}
+	}
+	var group sync.WaitGroup
+	for addon, own := range states {
+		group.Go(func() {
+			defer close(own.done)
+			for _, needed := range addon.After {
+				other := states[needed]
+				if <-other.done; other.Status == Failed {
+					own.Because = append(own.Because, other.Name)
+				}
+				own.Because = append(own.Because, other.Because...)
+			}
+			slices.Sort(own.Because)
+			if own.Because = slices.Compact(own.Because); len(own.Because) == 0 {
+				applyOne(ctx, newInstaller(client, p, addon), own.Result)
+			}
+		})
+	}
+	group.Wait()
+}
+
+func applyOne(ctx context.Context, in *installer, result *Result) {
+	start := time.Now()
+	err := in.install(ctx)
+	result.Changed = result.Changed || in.changed.Load()
+	result.Seconds = time.Since(start).Round(10 * time.Millisecond).Seconds()
+	if err == nil {
+		result.Status = Ready
+		in.logf("ready after %gs", result.Seconds)
+		return
+	}
+	result.Status, result.Error, result.Unapplied = Failed, err.Error(), in.unapplied
+	if errors.Is(context.Cause(ctx), lease.ErrLost) {
+		return
+	}
+	slog.Error(fmt.Sprintf("%s: %v", result.Name, err), "addon", result.Name)
+	if failure := new(cluster.Failure); errors.As(err, &failure) {
+		result.Object = failure.Object.String()
+		if result.Events = failure.Events; result.Events == nil {
+			result.Events = in.client.LastEvents(ctx, failure.Object)
+		}
+	}
+}

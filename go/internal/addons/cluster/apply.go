@@ -1,0 +1,64 @@
+package cluster
+
+import (
+	"context"
+	"reflect"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// The field managers. A chart's objects are helm's, or a later 'helm upgrade' would conflict with us.
+const (
+	Manager     = "slipway-addons"
+	HelmManager = "helm"
+)
+
+// Apply applies an object on the server, unless a dry run shows that nothing would change.
+func (c *Client) Apply(ctx context.Context, object *unstructured.Unstructured, options metav1.ApplyOptions) (changed bool, err error) {
+	mapping, err := c.Mapping(object.GroupVersionKind())
+	if err != nil {
+		return false, err
+	}
+	resource := c.Resource(mapping, object.GetNamespace())
+	object = Portable(object)
+	live, err := resource.Get(ctx, object.GetName(), metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err):
+	case err != nil:
+		return false, err
+	case live.GetDeletionTimestamp() != nil:
+		return false, NotYetf("it is being deleted, and waits for the finalizers %v", live.GetFinalizers())
+	default:
+		trial := options
+		trial.DryRun = []string{metav1.DryRunAll}
+		wanted, err := resource.Apply(ctx, object.GetName(), object, trial)
+		if err != nil || reflect.DeepEqual(essence(live, options.FieldManager), essence(wanted, options.FieldManager)) {
+			return false, err
+		}
+	}
+	_, err = resource.Apply(ctx, object.GetName(), object, options)
+	return err == nil, err
+}
+
+// Portable returns a copy without what the server sets, which 'kubectl get -o yaml' leaves in a file.
+func Portable(object *unstructured.Unstructured) *unstructured.Unstructured {
+	object = object.DeepCopy()
+	delete(object.Object, "status")
+	for _, field := range []string{"creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"} {
+		unstructured.RemoveNestedField(object.Object, "metadata", field)
+	}
+	return object
+}
+
+// essence is what an apply can change: the content, and which fields the manager owns.
+func essence(object *unstructured.Unstructured, manager string) []any {
+	parts := []any{Portable(object).Object}
+	for _, entry := range object.GetManagedFields() {
+		if entry.Manager == manager && entry.Operation == metav1.ManagedFieldsOperationApply {
+			parts = append(parts, entry.FieldsV1)
+		}
+	}
+	return parts
+}

@@ -1,0 +1,56 @@
+// Package manifest reads Kubernetes objects from files and folders, and finds what they name.
+package manifest
+
+import (
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"slipway/internal/addons/source"
+)
+
+// Object is a Kubernetes object, and where it was read.
+type Object struct {
+	*unstructured.Unstructured
+	At source.Position
+}
+
+// Key returns the object's identity.
+func (o *Object) Key() Key { return KeyOf(o.Unstructured) }
+
+// Key identifies an object, whichever version of its API it is written in.
+type Key struct {
+	schema.GroupKind
+	Namespace, Name string
+}
+
+// KeyOf returns an object's identity.
+func KeyOf(object *unstructured.Unstructured) Key {
+	return Key{object.GroupVersionKind().GroupKind(), object.GetNamespace(), object.GetName()}
+}
+
+func (k Key) String() string {
+	return k.Kind + " " + strings.TrimPrefix(k.Namespace+"/"+k.Name, "/")
+}
+
+// Text returns the string at a path, or "" if there is none.
+func Text(in any, path ...string) string {
+	text, _ := Field(in, path...).(string)
+	return text
+}
+
+// List returns the list at a path, or nil if there is none.
+func List(in any, path ...string) []any {
+	list, _ := Field(in, path...).([]any)
+	return list
+}
+
+// Field returns the value at a path, or nil if there is none.
+func Field(in any, path ...string) any {
+	for _, name := range path {
+		fields, _ := in.(map[string]any)
+		in = fields[name]
+	}
+	return in
+}

@@ -1,0 +1,130 @@
+// Package source reads YAML and JSON files the way kubectl does, and keeps the line of every value.
+package source
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// MaxFileSize is the size of the largest file that is read.
+const MaxFileSize = 32 << 20
+
+// Position is a place in a file. Line is 0 where it is not known.
+type Position struct {
+	File string
+	Line int
+}
+
+func (p Position) String() string {
+	if p.Line == 0 {
+		return p.File
+	}
+	return fmt.Sprintf("%s:%d", p.File, p.Line)
+}
+
+// Error is a mistake at a known place.
+type Error struct {
+	Position
+	Message string
+}
+
+func (e *Error) Error() string { return e.Position.String() + ": " + e.Message }
+
+// Errorf reports a mistake at the position.
+func (p Position) Errorf(format string, args ...any) error {
+	return &Error{p, fmt.Sprintf(format, args...)}
+}
+
+// Blame puts an error that has no position of its own at this one.
+func (p Position) Blame(err error) error {
+	if err == nil || errors.As(err, new(*Error)) {
+		return err
+	}
+	var pathError *fs.PathError
+	if errors.As(err, &pathError) {
+		return p.Errorf("cannot read %s: %v (paths are relative to the add-on file)", pathError.Path, pathError.Err)
+	}
+	return p.Errorf("%v", err)
+}
+
+// ReadFile returns a file's documents, without the empty ones.
+func ReadFile(path string) ([]Node, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, MaxFileSize+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > MaxFileSize {
+		return nil, Position{File: path}.Errorf("the file is larger than %d MiB: split it", MaxFileSize>>20)
+	}
+	return Parse(path, data)
+}
+
+// Parse returns the documents in data, without the empty ones.
+func Parse(file string, data []byte) ([]Node, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return nil, Position{File: file}.Errorf("%v: save the file as UTF-8", err)
+	}
+	var documents []Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(joinSurrogates(text))); ; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return documents, nil
+		} else if err != nil {
+			return nil, syntaxError(Position{File: file}, err)
+		}
+		retag(&document)
+		if root := wrap(file, document.Content[0]); !root.IsNull() {
+			documents = append(documents, root)
+		}
+	}
+}
+
+var jsonEscape = regexp.MustCompile(`\\u[dD][89abAB]..\\u....|\\.`)
+
+// joinSurrogates rewrites the one form of JSON that YAML lacks: a character escaped as two halves.
+func joinSurrogates(text []byte) []byte {
+	if !json.Valid(text) {
+		return text
+	}
+	return jsonEscape.ReplaceAllFunc(text, func(escape []byte) []byte {
+		var character string
+		if len(escape) == 2 || json.Unmarshal(fmt.Appendf(nil, `"%s"`, escape), &character) != nil {
+			return escape
+		}
+		quoted := strconv.QuoteToASCII(character)
+		return []byte(quoted[1 : len(quoted)-1])
+	})
+}
+
+var yamlLine = regexp.MustCompile(`line (\d+): (.*)`)
+
+func syntaxError(at Position, err error) error {
+	message := strings.TrimPrefix(err.Error(), "yaml: ")
+	if match := yamlLine.FindStringSubmatch(message); match != nil {
+		at.Line, _ = strconv.Atoi(match[1])
+		message = match[2]
+	} else if strings.Contains(message, "UTF-8") || strings.Contains(message, "control characters") {
+		message += ": save the file as UTF-8"
+	} else if at.Line == 0 && !strings.Contains(message, "anchor") {
+		at.Line = 1 // The parser leaves out the number of the first line.
+	}
+	return at.Errorf("not valid YAML or JSON: %s", message)
+}
