@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"strings"
 	"sync"
 	"time"
@@ -30,6 +31,8 @@ const requestTimeout = 40 * time.Second
 type Client struct {
 	kubernetes.Interface
 	Dynamic dynamic.Interface
+	// Close ends every request for good, even those of Helm and of discovery, which take no context.
+	Close context.CancelFunc
 
 	loader    clientcmd.ClientConfig
 	config    *rest.Config
@@ -53,6 +56,9 @@ func Connect(kubeconfig, kubeContext string) (*Client, error) {
 	}
 	// The API server queues requests fairly by itself, and Await bounds how many are under way.
 	c.config.QPS, c.config.Timeout, c.config.WarningHandlerWithContext = -1, requestTimeout, &warnings{}
+	var open context.Context
+	open, c.Close = context.WithCancel(context.Background())
+	c.config.Wrap(func(next http.RoundTripper) http.RoundTripper { return closable{next, open} })
 	if c.Interface, err = kubernetes.NewForConfig(c.config); err != nil {
 		return nil, err
 	}
@@ -62,6 +68,19 @@ func Connect(kubeconfig, kubeContext string) (*Client, error) {
 	c.discovery = memory.NewMemCacheClient(c.Discovery())
 	c.mapper = restmapper.NewDeferredDiscoveryRESTMapper(c.discovery)
 	return c, nil
+}
+
+// closable carries requests until a context ends.
+type closable struct {
+	next http.RoundTripper
+	open context.Context
+}
+
+func (c closable) RoundTrip(request *http.Request) (*http.Response, error) {
+	ctx, cancel := context.WithCancel(request.Context())
+	forget := context.AfterFunc(c.open, cancel)
+	context.AfterFunc(ctx, func() { forget() })
+	return c.next.RoundTrip(request.WithContext(ctx))
 }
 
 // ToRESTConfig returns a copy of the connection's settings.

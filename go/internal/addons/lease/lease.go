@@ -74,10 +74,16 @@ func Hold(ctx context.Context, client *cluster.Client, duration time.Duration, w
 		}
 		return *lock.obstacle.Load()
 	}})
-	if err == nil {
-		work(workContext)
+	if err != nil {
+		return err
 	}
-	return err
+	defer context.AfterFunc(workContext, func() {
+		if errors.Is(context.Cause(workContext), ErrLost) {
+			slog.Warn("lease: it could not be renewed, so the run stops, and begins again when it has the Lease back")
+		}
+	})()
+	work(workContext)
+	return nil
 }
 
 // watchedLock remembers why the Lease was not had, which the elector only logs.

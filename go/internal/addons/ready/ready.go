@@ -78,7 +78,8 @@ func Judge(live *unstructured.Unstructured) error {
 		return err
 	case result.Status == status.CurrentStatus:
 		return nil
-	case result.Status == status.FailedStatus:
+	// A Deployment past its own progress deadline still rolls out when the cause is mended.
+	case result.Status == status.FailedStatus && live.GetKind() != "Deployment":
 		return errors.New(result.Message)
 	}
 	return cluster.NotYet(result.Message)

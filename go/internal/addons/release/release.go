@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"helm.sh/helm/v4/pkg/action"
 	"helm.sh/helm/v4/pkg/kube"
@@ -28,11 +27,7 @@ import (
 	"slipway/internal/addons/ready"
 )
 
-const (
-	maxHistory = 10
-	// lastWords is how long Helm gets to record a failure after the deadline.
-	lastWords = 3 * time.Second
-)
+const maxHistory = 10
 
 func init() { kube.ManagedFieldsManager = cluster.HelmManager }
 
@@ -54,18 +49,7 @@ type Outcome struct {
 func (r *Release) Converge(ctx context.Context) (outcome Outcome, err error) {
 	key := manifest.Key{GroupKind: schema.GroupKind{Kind: "release"}, Namespace: r.Chart.Namespace, Name: r.Chart.Release}
 	err = cluster.Await(ctx, r.Addon, cluster.Task{Object: key, Goal: "to be deployed", Try: func(ctx context.Context) error {
-		// Helm's own requests take no context, so a silent API server could hold it past the deadline.
-		var result Outcome
-		done, late := make(chan error, 1), make(chan struct{})
-		go func() { done <- r.attempt(ctx, &result) }()
-		defer context.AfterFunc(ctx, func() { time.AfterFunc(lastWords, func() { close(late) }) })()
-		select {
-		case err := <-done:
-			outcome = Outcome{outcome.Changed || result.Changed, result.Objects}
-			return err
-		case <-late:
-			return ctx.Err()
-		}
+		return r.attempt(ctx, &outcome)
 	}})
 	return outcome, err
 }
