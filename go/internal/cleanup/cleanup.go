@@ -8,8 +8,10 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"time"
 
+	"slipway/internal/boot"
 	"slipway/internal/cri"
 	"slipway/internal/identity"
 	"slipway/internal/kube"
@@ -19,6 +21,7 @@ import (
 // Options say what a clean-up may do.
 type Options struct {
 	Node    string
+	BootID  string
 	Store   *state.Store
 	Connect func() (*kube.Client, error)
 	Socket  string
@@ -54,6 +57,28 @@ type Survivor struct {
 
 // Run carries out a clean-up. In a shutdown, no error but the runtime's keeps it from stopping containers.
 func Run(ctx context.Context, o Options) (Result, error) {
+	o.note(func(d *state.Departure) { d.Enter(state.Clearing, boot.Uptime()) })
+	result, err := o.run(ctx)
+	o.note(func(d *state.Departure) {
+		if d.Enter("", boot.Uptime()); err != nil && d.Phase() == state.Clearing {
+			d.Steps[len(d.Steps)-1].Error = strings.ReplaceAll(err.Error(), "\n", "; ")
+		}
+	})
+	return result, err
+}
+
+// note adds a shutdown's clean-up to the timeline of its departure. The clean-up reports a store that fails.
+func (o Options) note(change func(*state.Departure)) {
+	if o.Shutdown && !o.DryRun {
+		_, _ = o.Store.Update(func(s *state.State) {
+			if d := s.Current(o.BootID); d != nil && d.Trigger == state.Shutdown && d.Outcome != "" {
+				change(d)
+			}
+		})
+	}
+}
+
+func (o Options) run(ctx context.Context) (Result, error) {
 	ctx, cancel := context.WithTimeout(ctx, o.Timeout)
 	defer cancel()
 	result := Result{DryRun: o.DryRun, Removed: []cri.Sandbox{}, Stopped: []cri.Sandbox{}, Kept: []cri.Sandbox{}, Survivors: []Survivor{}}

@@ -84,3 +84,26 @@ func Print(c *cli.Context, result any, text string) error {
 	_, err := io.WriteString(c.App.Writer, strings.TrimSuffix(text, "\n")+"\n")
 	return err
 }
+
+type list []string
+
+func (l *list) String() string { return strings.Join(*l, " ") }
+
+func (l *list) Set(value string) error {
+	*l = append(*l, value)
+	return nil
+}
+
+// ListFlag can be repeated, and keeps each value whole, commas included. Read it with List.
+func ListFlag(name, usage string) cli.Flag {
+	return &cli.GenericFlag{Name: name, Usage: usage + "; can be repeated", Value: &list{}}
+}
+
+// List returns the values of a ListFlag.
+func List(c *cli.Context, name string) []string { return *c.Generic(name).(*list) }
+
+// InCategory puts a flag of this package's making under a heading in the help.
+func InCategory(category string, flag cli.Flag) cli.Flag {
+	flag.(*cli.GenericFlag).Category = category
+	return flag
+}

@@ -25,13 +25,18 @@ func LogLevelFlag() cli.Flag {
 	return &cli.StringFlag{Name: "log-level", Value: "info", Usage: "log from `LEVEL` up: debug, info, warn, error"}
 }
 
+// UnderSystemd reports whether standard error is the journal.
+func UnderSystemd() bool {
+	is, _ := journal.StderrIsJournalStream()
+	return is
+}
+
 func setUpLogging(c *cli.Context) error {
 	level, ok := levels[strings.ToLower(c.String("log-level"))]
 	if !ok {
 		return Usagef("unknown log level %q: use debug, info, warn or error", c.String("log-level"))
 	}
-	toJournal, _ := journal.StderrIsJournalStream()
-	slog.SetDefault(slog.New(&handler{level: level, out: c.App.ErrWriter, toJournal: toJournal, program: c.App.Name}))
+	slog.SetDefault(slog.New(&handler{level: level, out: c.App.ErrWriter, toJournal: UnderSystemd(), program: c.App.Name}))
 	if level > slog.LevelDebug {
 		// client-go also returns every error that it logs, and we report those in our own words.
 		klog.SetSlogLogger(slog.New(slog.DiscardHandler))

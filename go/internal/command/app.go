@@ -11,6 +11,8 @@ func App() *urfave.App {
 		Name:  "slipway",
 		Usage: "bring a Kubernetes node up and take it down in the right order",
 		Commands: []*urfave.Command{
+			scuttleCommand(), drainCommand(), uncordonCommand(), nodeCommand(), clearPodsCommand(),
+			statusCommand(), hurryCommand(), reportCommand(),
 			dnsCommand(), prepareCommand(),
 		},
 	}

@@ -46,6 +46,8 @@ type Config struct {
 	KubeletUnit string
 	// Notices tells the provider's current notice, or nil for none, whenever that changes.
 	Notices <-chan *notice.Notice
+	// Inhibiting, if set, is told whether a shutdown would wait for us.
+	Inhibiting func(bool)
 }
 
 type daemon struct {
@@ -86,6 +88,9 @@ func Run(signalled context.Context, config Config) error {
 	stop := signalled.Done()
 	var stoppedAt time.Duration
 	for {
+		if d.Inhibiting != nil {
+			d.Inhibiting(d.logind.inhibitor.Held())
+		}
 		select {
 		case <-alive.C:
 			systemd.Alive()

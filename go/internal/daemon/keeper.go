@@ -32,7 +32,7 @@ type keeper struct {
 	rejoined types.UID
 	// cluster is the one that last answered, which a new CA changes under the same Node.
 	cluster string
-	said     string
+	said    string
 }
 
 func (d *daemon) keep(ctx context.Context) {

@@ -30,7 +30,7 @@ func (d *daemon) heed(current *notice.Notice) {
 		left = lastMoments
 	}
 	d.leave(state.Plan{
-		Trigger: state.Notice, Deadline: boot.Uptime() + min(left, d.DrainTimeout), Evict: d.Drain,
+		Trigger: state.Notice, Deadline: boot.Uptime() + left, Evict: d.Drain,
 		Delete: current.Ends && d.Delete != DeleteNever, NoticeID: current.ID, Ends: current.Ends,
 	}, current.String())
 }

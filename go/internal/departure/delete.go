@@ -64,7 +64,7 @@ func (a *attempt) deleteNode(ctx context.Context) error {
 		return errors.Join(errors.New("someone uncordoned it"), a.cordon(ctx))
 	}
 
-	occupants, err := drain.Occupants(ctx, a.client, node, func(pod *corev1.Pod) bool {
+	occupants, err := drain.Occupants(ctx, a.client, node, a.Rules, func(pod *corev1.Pod) bool {
 		return slices.ContainsFunc(a.progress.Pods, func(known state.Pod) bool { return known.UID == pod.UID && known.Stays != "" })
 	})
 	switch {

@@ -15,16 +15,12 @@ import (
 
 	"slipway/internal/announce"
 	"slipway/internal/boot"
+	"slipway/internal/drain"
 	"slipway/internal/kube"
 	"slipway/internal/state"
 )
 
-const (
-	pollInterval = 100 * time.Millisecond
-	// heartbeat is how often a running departure stores that it lives, and stalled is when we stop believing it.
-	heartbeat = 2 * time.Second
-	stalled   = 3 * heartbeat
-)
+const pollInterval = 100 * time.Millisecond
 
 // Machine carries out one node's departures.
 type Machine struct {
@@ -33,6 +29,7 @@ type Machine struct {
 	Store     *state.Store
 	Connect   func() (*kube.Client, error)
 	Announcer *announce.Announcer
+	Rules     drain.Rules
 	// APIPatience is how long an API server that does not answer may delay a shutdown, in all.
 	APIPatience time.Duration
 	// ControlPlane says that the Node must never be deleted, whatever its labels.
@@ -70,7 +67,7 @@ func (m *Machine) Run(ctx context.Context) (*state.Departure, error) {
 			continue
 		}
 		// A suspended `slipway drain` must not hold up a shutdown.
-		if running = boot.Uptime() > d.Seen+stalled; !told {
+		if running = boot.Uptime() > d.Seen+state.Stalled; !told {
 			told = true
 			slog.Info("Waiting for the departure that is already under way")
 		}

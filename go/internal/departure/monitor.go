@@ -28,6 +28,14 @@ func (m *Machine) patience() time.Duration {
 	return max(m.APIPatience-ClearPatience-exitReserve, m.APIPatience/2)
 }
 
+// PatienceLeft returns what a departure, which may be nil, has left of a shutdown's patience.
+func PatienceLeft(d *state.Departure, patience time.Duration) time.Duration {
+	if d != nil && d.APILost > 0 {
+		patience -= d.APILost + exitReserve
+	}
+	return max(patience, ClearPatience)
+}
+
 // monitor runs beside an attempt, and returns the reason to end it: a new plan, or a lost API server.
 func (a *attempt) monitor(ctx context.Context, lost time.Duration) error {
 	var probes sync.WaitGroup
@@ -63,7 +71,7 @@ func (a *attempt) monitor(ctx context.Context, lost time.Duration) error {
 
 		// A notice leaves nothing else to do with its time than to keep trying.
 		giveUp := lost >= a.patience() && a.plan.Trigger != state.Notice
-		if giveUp || now > stored.Departure.Seen+heartbeat {
+		if giveUp || now > stored.Departure.Seen+state.Heartbeat {
 			a.save(func(d *state.Departure) { d.APILost = lost })
 		}
 		if giveUp {

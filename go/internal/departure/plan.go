@@ -95,3 +95,20 @@ func CallOff(store *state.Store, bootID string) (*state.Departure, error) {
 	})
 	return d, err
 }
+
+// Hurry cuts short the departure that runs in this boot, and returns it, or nil if none does.
+func Hurry(store *state.Store, bootID string) (*state.Departure, error) {
+	running := func(s state.State) bool { return s.Current(bootID) != nil && s.Departure.Outcome == "" }
+	stored, err := store.Load()
+	if err == nil && running(stored) {
+		stored, err = store.Update(func(s *state.State) {
+			if running(*s) {
+				s.Departure.Hurry = true
+			}
+		})
+	}
+	if err != nil || !running(stored) {
+		return nil, err
+	}
+	return stored.Departure, nil
+}

@@ -135,7 +135,7 @@ func (a *attempt) drain(ctx context.Context) error {
 		deadline -= min(deleteReserve, (deadline-a.start)/10)
 	}
 	err := drain.Run(ctx, a.client, drain.Options{
-		Deadline: deadline, Force: a.plan.Trigger.Regardless(), Hurry: a.plan.Hurry, Earlier: a.earlier,
+		Rules: a.Rules, Deadline: deadline, Force: a.plan.Trigger.Regardless(), Hurry: a.plan.Hurry, Earlier: a.earlier,
 		Guard:  func(node *corev1.Node) error { return a.guard(ctx, node) },
 		Report: a.report,
 	})

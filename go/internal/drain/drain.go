@@ -28,6 +28,7 @@ var pace = kube.Pace{Relist: 15 * time.Second, MaxBackoff: time.Second}
 
 // Options describe one drain.
 type Options struct {
+	Rules Rules
 	// Deadline is an uptime.
 	Deadline time.Duration
 	// Force deletes blocked pods just early enough for their grace period.
@@ -89,6 +90,8 @@ type drain struct {
 
 	phase   state.Phase
 	volumes []state.Wait
+	// released says that the pods before the last tier are gone, and their volumes too.
+	released bool
 }
 
 // Run drains the node. It returns nil only once a fresh look has found it empty.
@@ -146,16 +149,18 @@ func (d *drain) loop(ctx context.Context) error {
 		now := boot.Uptime()
 		d.pending = slices.DeleteFunc(d.pending, func(p *pod) bool { return p.Gone != 0 })
 		d.dispatch(ctx, now)
-		if len(d.pending) > 0 {
-			d.phase, nextLook = state.Evicting, 0
-			if why := d.hopeless(now); why != "" {
-				return IncompleteError{why, d.waiting()}
-			}
+		if why := d.hopeless(now); why != "" && len(d.pending) > 0 {
+			return IncompleteError{why, d.waiting()}
+		}
+		if d.turn() < Last || (d.released && len(d.pending) > 0) {
+			d.phase, d.volumes, nextLook = state.Evicting, nil, 0
 		} else if d.listed && d.inFlight == 0 && now >= nextLook {
-			if d.isEmpty(ctx) {
+			d.released = d.isEmpty(ctx)
+			switch {
+			case len(d.pending) > 0:
+			case d.released:
 				return nil
-			}
-			if d.Hurry && d.phase == state.Detaching {
+			case d.Hurry && d.phase == state.Detaching:
 				return IncompleteError{"it was hurried", d.waiting()}
 			}
 			nextLook = now + 2*time.Second
@@ -183,14 +188,14 @@ func (d *drain) hopeless(now time.Duration) string {
 	return why
 }
 
-// isEmpty asks afresh, since a watch can lag.
+// isEmpty reports whether nothing but the last tier is left. It asks afresh, since a watch can lag.
 func (d *drain) isEmpty(ctx context.Context) bool {
 	seen, err := d.client.Look(ctx)
 	var waits []state.Wait
 	if err == nil {
-		waits, err = Occupants(ctx, d.client, seen.Node, func(object *corev1.Pod) bool {
+		waits, err = Occupants(ctx, d.client, seen.Node, d.Rules, func(object *corev1.Pod) bool {
 			p := d.pods[object.UID]
-			return p != nil && p.Stays != ""
+			return p != nil && (p.Stays != "" || (p.tier == Last && p.Gone == 0))
 		})
 	}
 	if ctx.Err() != nil {
@@ -219,10 +224,7 @@ func (d *drain) waiting() []state.Wait {
 			leaving = append(leaving, wait)
 		}
 	}
-	if len(d.pending) == 0 {
-		leaving = d.volumes
-	}
-	return append(blocked, leaving...)
+	return slices.Concat(blocked, d.volumes, leaving)
 }
 
 func (d *drain) report() { d.Report(Progress{d.phase, d.records(), d.waiting()}) }

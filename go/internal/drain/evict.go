@@ -41,14 +41,23 @@ func (d *drain) lastCall(p *pod) time.Duration {
 	return d.Deadline - p.grace() - stopMargin
 }
 
+// turn returns the first tier that still has pods.
+func (d *drain) turn() Tier {
+	turn := Last
+	for _, p := range d.pending {
+		turn = min(turn, p.tier)
+	}
+	return turn
+}
+
 // dispatch sends the requests that are due.
 func (d *drain) dispatch(ctx context.Context, now time.Duration) {
-	ordinaryLeft := slices.ContainsFunc(d.pending, func(p *pod) bool { return !Critical(p.object) })
+	turn := d.turn()
 	behind := map[string][]*pod{}
 	for _, p := range d.pending {
 		due := now >= d.lastCall(p)
 		switch {
-		case p.Evicted != 0 || (Critical(p.object) && ordinaryLeft && !due && p.Asked == 0):
+		case p.Evicted != 0 || ((p.tier > turn || (p.tier == Last && !d.released)) && !due && p.Asked == 0):
 		case d.Force && due && p.Blocker != "":
 			d.send(ctx, p, now, true)
 		case p.budget != "":
@@ -101,13 +110,11 @@ func (d *drain) receive(a answer) {
 		return
 	}
 
-	if cause, ok := apierrors.StatusCause(a.err, policyv1.DisruptionBudgetCause); ok {
-		name, _, _ := strings.Cut(strings.TrimPrefix(cause.Message, "The disruption budget "), " ")
-		if budget := p.object.Namespace + "/" + name; budget != p.budget {
+	if budget, blocker, ok := budgetRefusal(p.object, a.err); ok {
+		if p.Blocker = blocker; budget != p.budget {
 			p.budget, d.probed[budget] = budget, now
 			slog.Info(fmt.Sprintf("Pod %s is blocked by the disruption budget %s", p.Name, budget), "pod", p.Name, "budget", budget)
 		}
-		p.Blocker = "blocked by the disruption budget " + p.budget + ": " + strings.TrimPrefix(cause.Message, "The disruption budget "+name+" ")
 		return
 	}
 
@@ -117,8 +124,18 @@ func (d *drain) receive(a answer) {
 	case apierrors.HasStatusCause(a.err, corev1.NamespaceTerminatingCause):
 		p.Blocker = "its namespace is being deleted, which will delete it"
 	case p.failures > 2: // A pod that has just gone earns a 403, 404 or 409 before the watch says so.
-		p.Blocker = "the API server will not evict it: " + a.err.Error()
+		p.Blocker = refusalPrefix + a.err.Error()
 	}
+}
+
+const refusalPrefix = "the API server will not evict it: "
+
+// budgetRefusal returns the budget that refused an eviction, and its reason, if one did.
+func budgetRefusal(pod *corev1.Pod, err error) (budget, blocker string, ok bool) {
+	cause, ok := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause)
+	name, reason, _ := strings.Cut(strings.TrimPrefix(cause.Message, "The disruption budget "), " ")
+	budget = pod.Namespace + "/" + name
+	return budget, "blocked by the disruption budget " + budget + ", which " + reason, ok
 }
 
 func (d *drain) announce(p *pod) {

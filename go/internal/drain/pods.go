@@ -25,6 +25,7 @@ const spareReplacements = 2
 type pod struct {
 	state.Pod
 	object *corev1.Pod
+	tier   Tier
 	// budget is the disruption budget that last refused its eviction.
 	budget   string
 	inFlight bool
@@ -74,7 +75,7 @@ func (d *drain) observe(update kube.Update[*corev1.Pod]) {
 }
 
 func (d *drain) admit(object *corev1.Pod) *pod {
-	p := &pod{Pod: Describe(object)}
+	p := &pod{Pod: d.Rules.Describe(object), tier: d.Rules.Tier(object)}
 	owner := metav1.GetControllerOfNoCopy(object)
 	earlier, known := d.earlier[object.UID]
 	switch {
@@ -118,8 +119,10 @@ func (p *pod) reason() string {
 		return fmt.Sprintf("terminating, with a grace period of %s", p.grace())
 	case p.Blocker != "":
 		return p.Blocker
-	case p.Asked == 0 && Critical(p.object):
+	case p.Asked == 0 && p.tier == Critical:
 		return "critical, so it goes after the other pods"
+	case p.Asked == 0 && p.tier == Last:
+		return "it goes last, after the other pods and their volumes"
 	}
 	return "its eviction is being requested"
 }

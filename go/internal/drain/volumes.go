@@ -80,7 +80,7 @@ func (held heldVolumes) unreleased(node *corev1.Node) []state.Wait {
 }
 
 // Occupants returns the pods and volumes that a drain would wait for, without changing anything.
-func Occupants(ctx context.Context, client *kube.Client, node *corev1.Node, stays func(*corev1.Pod) bool) ([]state.Wait, error) {
+func Occupants(ctx context.Context, client *kube.Client, node *corev1.Node, rules Rules, stays func(*corev1.Pod) bool) ([]state.Wait, error) {
 	pods, err := client.Pods(ctx)
 	if err != nil {
 		return nil, err
@@ -89,10 +89,10 @@ func Occupants(ctx context.Context, client *kube.Client, node *corev1.Node, stay
 	var staying []*corev1.Pod
 	for i := range pods {
 		switch pod := &pods[i]; {
-		case Describe(pod).Stays != "" || stays(pod):
+		case rules.Describe(pod).Stays != "" || stays(pod):
 			staying = append(staying, pod)
 		case !over(pod):
-			waits = append(waits, state.Wait{Kind: "pod", Name: Describe(pod).Name, Reason: "still on the node"})
+			waits = append(waits, state.Wait{Kind: "pod", Name: rules.Describe(pod).Name, Reason: "still on the node"})
 		}
 	}
 	if len(waits) > 0 || len(attached(node)) == 0 {

@@ -37,7 +37,8 @@ type Finding struct {
 // Doubt is the finding when the API server could not be asked.
 func Doubt(name string, err error) Finding { return Finding{Unknown, name, err.Error()} }
 
-var errUnverified = errors.New("the API server's certificate is not verified, so it could be any cluster's: give the kubeconfig the cluster's CA")
+// ErrUnverified means that an answer cannot be told from another cluster's.
+var ErrUnverified = errors.New("the API server's certificate is not verified, so it could be any cluster's: give the kubeconfig the cluster's CA")
 
 // Judge compares the record with the API server's answer.
 func Judge(record *state.Node, name string, seen kube.Sighting) Finding {
@@ -50,7 +51,7 @@ func Judge(record *state.Node, name string, seen kube.Sighting) Finding {
 	case record.Name != name:
 		return finding(Unknown, "the recorded Node is %s, not %s: check --node", record.Name, name)
 	case seen.Cluster == "":
-		return Doubt(name, errUnverified)
+		return Doubt(name, ErrUnverified)
 	case seen.Cluster != record.Cluster:
 		return finding(Unknown, "the API server has another CA than the cluster in which Node %s was recorded: check --kubeconfig", name)
 	case seen.Node == nil:

@@ -18,14 +18,25 @@ func (c *Client) Pods(ctx context.Context) ([]corev1.Pod, error) {
 }
 
 // Evict asks for the eviction of this very pod, not of a later one with its name.
-func (c *Client) Evict(ctx context.Context, pod *corev1.Pod) error {
+func (c *Client) Evict(ctx context.Context, pod *corev1.Pod) error { return c.evict(ctx, pod, nil) }
+
+// TryEviction returns the answer that Evict would get, and changes nothing.
+func (c *Client) TryEviction(ctx context.Context, pod *corev1.Pod) error {
+	return c.evict(ctx, pod, []string{metav1.DryRunAll})
+}
+
+func (c *Client) evict(ctx context.Context, pod *corev1.Pod, dryRun []string) error {
 	eviction := &policyv1.Eviction{
 		TypeMeta:      metav1.TypeMeta{APIVersion: "policy/v1", Kind: "Eviction"},
 		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
 		DeleteOptions: metav1.NewPreconditionDeleteOptions(string(pod.UID)),
 	}
-	return c.request(http.MethodPost).Namespace(pod.Namespace).Resource("pods").Name(pod.Name).
-		SubResource("eviction").Body(eviction).Do(ctx).Error()
+	request := c.request(http.MethodPost).Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction")
+	// Admission webhooks see only the parameter, and the API server wants the two to agree.
+	if eviction.DeleteOptions.DryRun = dryRun; dryRun != nil {
+		request = request.Param("dryRun", metav1.DryRunAll)
+	}
+	return request.Body(eviction).Do(ctx).Error()
 }
 
 // DeletePod deletes this very pod whatever its budget says. A grace period of 0 would drop it from the

@@ -16,16 +16,16 @@ const (
 	awsEventTime    = "2 Jan 2006 15:04:05 MST"
 )
 
-// awsEnds has the scheduled events that take an instance down, and whether it stays down.
+// awsEnds has the scheduled events that take an instance down, and whether it is for good.
 var awsEnds = map[string]bool{
-	"instance-reboot": false, "system-reboot": false, "system-maintenance": false,
-	"instance-stop": true, "instance-retirement": true,
+	"instance-reboot": false, "system-reboot": false, "system-maintenance": false, "instance-stop": false,
+	"instance-retirement": true,
 }
 
 // aws speaks IMDSv2.
 type aws struct {
 	service service
-	lead    time.Duration
+	untimed time.Duration
 
 	mutex sync.Mutex
 	token string
@@ -127,7 +127,7 @@ func (a *aws) lifecycleState(reply answer) ([]Notice, error) {
 	if reply.text() != "Terminated" {
 		return nil, nil
 	}
-	return []Notice{{ID: "autoscaling", What: "Auto Scaling will terminate this instance", Due: reply.uptime + a.lead, Ends: true}}, nil
+	return []Notice{{ID: "autoscaling", What: "Auto Scaling will terminate this instance", Due: reply.uptime + a.untimed, Ends: true}}, nil
 }
 
 func (a *aws) rebalanceAdvice(reply answer) ([]Notice, error) {
@@ -135,5 +135,5 @@ func (a *aws) rebalanceAdvice(reply answer) ([]Notice, error) {
 	if json.Unmarshal(reply.body, &advice) != nil || advice.NoticeTime.IsZero() {
 		return nil, nonsense(reply)
 	}
-	return []Notice{{ID: "rebalance", What: "AWS advises emptying this spot instance", Due: reply.uptime + a.lead}}, nil
+	return []Notice{{ID: "rebalance", What: "AWS advises emptying this spot instance", Due: reply.uptime + a.untimed}}, nil
 }

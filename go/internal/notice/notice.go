@@ -53,8 +53,10 @@ type Options struct {
 	URL string
 	// Rebalance acts on AWS's advice that a spot instance is at risk.
 	Rebalance bool
-	// Lead is how near an event must be. It is also the time that an event without one gets.
+	// Lead is how near an event must be.
 	Lead time.Duration
+	// Untimed is the time that an event without one gets. It must not exceed Lead.
+	Untimed time.Duration
 	// Failed, if set, is called for each question that gets no usable answer.
 	Failed func()
 }
@@ -69,7 +71,7 @@ func (o Options) sources() []source {
 	service := newService(cmp.Or(o.URL, linkLocalURL))
 	switch o.Platform {
 	case "aws":
-		return (&aws{service: service, lead: o.Lead}).sources(o.Rebalance)
+		return (&aws{service: service, untimed: o.Untimed}).sources(o.Rebalance)
 	case "azure":
 		return (&azure{service: service}).sources()
 	}

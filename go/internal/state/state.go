@@ -10,6 +10,12 @@ import (
 // Version is the format of the state file.
 const Version = 1
 
+// Heartbeat is how often a running departure stores that it lives, and Stalled is when we stop believing it.
+const (
+	Heartbeat = 2 * time.Second
+	Stalled   = 3 * Heartbeat
+)
+
 // State is the content of the state file.
 type State struct {
 	Version   int        `json:"version"`
@@ -108,6 +114,8 @@ type Departure struct {
 	Kept    string  `json:"kept,omitempty"`
 	Outcome Outcome `json:"outcome,omitempty"`
 	Error   string  `json:"error,omitempty"`
+	// Thread is the Slack message under which this departure's news goes.
+	Thread string `json:"thread,omitempty"`
 	// Stayed says that the machine did not leave after all.
 	Stayed bool `json:"stayed,omitempty"`
 }

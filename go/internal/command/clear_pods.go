@@ -1,0 +1,87 @@
+package command
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+
+	urfave "github.com/urfave/cli/v2"
+
+	"slipway/internal/cleanup"
+	"slipway/internal/cli"
+	"slipway/internal/departure"
+	"slipway/internal/systemd"
+)
+
+func clearPodsCommand() *urfave.Command {
+	return &urfave.Command{
+		Name:  "clear-pods",
+		Usage: "remove the pod sandboxes of a Node that is proven deleted or replaced",
+		Description: `In a shutdown it also stops, with their grace periods, the containers that it may not remove.
+
+Examples:
+  slipway clear-pods --dry-run
+  slipway clear-pods --cri-socket /run/k3s/containerd/containerd.sock`,
+		Flags: clusterFlags(
+			criSocketFlag(), keepSandboxesFlag(),
+			cli.DurationFlag("timeout", "give up after `TIME`", defaultDrainTimeout),
+			cli.DurationFlag("api-patience", "let a silent API server delay a whole shutdown by `TIME`", defaultAPIPatience),
+			&urfave.BoolFlag{Name: "shutdown", DefaultText: "ask systemd", Usage: "the machine is going down, so stop whatever is not removed"},
+			&urfave.BoolFlag{Name: "kubelet-stopped", Usage: "kubelet is not running, so every sandbox is from before its next start"},
+			&urfave.BoolFlag{Name: "dry-run", Usage: "print what would go, and change nothing"},
+			cli.OutputFlag(),
+		),
+		Action: onNode(runClearPods),
+	}
+}
+
+func keepSandboxesFlag() urfave.Flag {
+	return &urfave.BoolFlag{Name: "keep-sandboxes", Usage: "never remove a sandbox, whatever became of the Node"}
+}
+
+func cleanupOptions(c *urfave.Context, t target) cleanup.Options {
+	return cleanup.Options{
+		Node: t.node, BootID: t.bootID, Store: t.store, Connect: t.connect, Socket: c.String("cri-socket"),
+		APIPatience: departure.ClearPatience, Keep: c.Bool("keep-sandboxes"),
+	}
+}
+
+func runClearPods(c *urfave.Context, t target) error {
+	options := cleanupOptions(c, t)
+	options.Timeout, options.DryRun = c.Duration("timeout"), c.Bool("dry-run")
+	options.Shutdown, options.KubeletStopped = c.Bool("shutdown"), c.Bool("kubelet-stopped")
+	var unsure error
+	if !c.IsSet("shutdown") {
+		options.Shutdown, unsure = systemd.Stopping(c.Context)
+	}
+	stored, _ := t.store.Load() // The clean-up reports an unreadable file.
+	if options.Shutdown {
+		options.APIPatience = departure.PatienceLeft(stored.Current(t.bootID), c.Duration("api-patience"))
+	} else if _, err := t.client(); err != nil && (stored.Node != nil || !options.KubeletStopped) {
+		return err // Before a first boot's TLS bootstrap, there is rightly no kubeconfig.
+	}
+
+	result, err := cleanup.Run(c.Context, options)
+	switch {
+	case c.String("output") == "json":
+		return errors.Join(unsure, err, cli.Print(c, result, ""))
+	case err == nil && cli.UnderSystemd():
+		slog.Info(result.Summary())
+	case err == nil:
+		err = cli.Print(c, result, describeCleanup(result))
+	case len(result.Stopped)+len(result.Removed) > 0 && len(result.Survivors) == 0:
+		slog.Info(result.Summary())
+	}
+	return errors.Join(unsure, err)
+}
+
+func describeCleanup(result cleanup.Result) string {
+	var text strings.Builder
+	if result.DryRun {
+		for _, sandbox := range result.Removed {
+			fmt.Fprintf(&text, "Would remove sandbox %.12s of pod %s\n", sandbox.ID, sandbox.Pod)
+		}
+	}
+	return text.String() + result.Summary()
+}

@@ -1,0 +1,93 @@
+package command
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+
+	urfave "github.com/urfave/cli/v2"
+
+	"slipway/internal/cli"
+	"slipway/internal/cri"
+	"slipway/internal/identity"
+	"slipway/internal/kube"
+	"slipway/internal/state"
+)
+
+func nodeCommand() *urfave.Command {
+	return &urfave.Command{
+		Name:  "node",
+		Usage: "remember which Node this machine is, and check what became of it",
+		Subcommands: []*urfave.Command{{
+			Name:  "record",
+			Usage: "remember the Node's UID, its cluster and its sandboxes",
+			Description: `The daemon does this by itself. Only a recorded Node can be proven deleted.
+
+Example:
+  slipway node record --kubeconfig /var/lib/kubelet/kubeconfig`,
+			Flags:  clusterFlags(criSocketFlag(), cli.OutputFlag()),
+			Action: onNode(runRecord),
+		}, {
+			Name:  "check",
+			Usage: "print present, deleted, replaced or unknown, and why",
+			Description: `Every doubt is unknown, and exits 1.
+
+Example:
+  slipway node check --output json`,
+			Flags:  clusterFlags(cli.OutputFlag()),
+			Action: onNode(runCheck),
+		}},
+	}
+}
+
+func runRecord(c *urfave.Context, t target) error {
+	client, _, err := t.find(c)
+	if err != nil {
+		return err
+	}
+	sandboxes, listErr := cri.ListIDs(c.Context, c.String("cri-socket"))
+	if listErr != nil {
+		slog.Warn("No sandbox is noted as this Node's: " + listErr.Error())
+	}
+	seen, err := client.Look(c.Context)
+	switch {
+	case err != nil:
+		return err
+	case seen.Node == nil:
+		return fmt.Errorf("the Node was deleted meanwhile: %w", kube.ErrNoNode)
+	case seen.Cluster == "":
+		return cli.Usagef("%w", identity.ErrUnverified)
+	}
+	_, err = t.store.Update(func(s *state.State) {
+		identity.Record(s, seen)
+		if listErr == nil && len(s.Node.Former) == 0 {
+			identity.Attribute(s.Node, t.node, seen, sandboxes)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return cli.Print(c, map[string]any{"node": t.node, "uid": seen.Node.UID, "cluster": seen.Cluster},
+		fmt.Sprintf("Recorded Node %s, with UID %s", t.node, seen.Node.UID))
+}
+
+func runCheck(c *urfave.Context, t target) error {
+	stored, err := t.store.Load()
+	var client *kube.Client
+	if err == nil {
+		client, err = t.connect()
+	}
+	var seen kube.Sighting
+	if err == nil {
+		seen, err = client.Look(c.Context)
+	}
+	finding := identity.Judge(stored.Node, t.node, seen)
+	if err != nil {
+		finding = identity.Doubt(t.node, err)
+	}
+	err = cli.Print(c, finding, fmt.Sprintf("%s (%s)", finding.Verdict, finding.Reason))
+	if finding.Verdict == identity.Unknown {
+		return errors.Join(cli.ErrReported, err)
+	}
+	return err
+}

@@ -1,0 +1,30 @@
+package command
+
+import (
+	urfave "github.com/urfave/cli/v2"
+
+	"slipway/internal/boot"
+	"slipway/internal/cli"
+	"slipway/internal/report"
+)
+
+func reportCommand() *urfave.Command {
+	return &urfave.Command{
+		Name:  "report",
+		Usage: "show the timeline of the last departure",
+		Description: `It says whether the departure was clean, what was forced, and where it was cut off.
+
+Examples:
+  slipway report
+  slipway report --output json | jq -r .outcome`,
+		Flags: localFlags(),
+		Action: onNode(func(c *urfave.Context, t target) error {
+			stored, err := t.store.Load()
+			if err != nil {
+				return err
+			}
+			last := report.Of(stored.Departure, t.bootID, boot.Uptime())
+			return cli.Print(c, last, last.Text(cli.Painter(c)))
+		}),
+	}
+}

@@ -1,0 +1,134 @@
+package command
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"strconv"
+	"sync"
+	"time"
+
+	urfave "github.com/urfave/cli/v2"
+
+	"slipway/internal/cli"
+	"slipway/internal/daemon"
+	"slipway/internal/metrics"
+	"slipway/internal/notice"
+	"slipway/internal/systemd"
+)
+
+func scuttleCommand() *urfave.Command {
+	const cloud = "Cloud notices"
+	return &urfave.Command{
+		Name:  "scuttle",
+		Usage: "run the daemon that drains the node when the machine leaves",
+		Description: `It takes poseidon/scuttle's flags and defaults, so SIGTERM drains the node and deletes its Node.
+With --shutdown-only, only a shutdown or a cloud notice does.
+
+Examples:
+  slipway scuttle --shutdown-only --delete=terminating --kubelet-unit kubelet.service
+  slipway scuttle -platform=aws -delete=false`,
+		Flags: departureFlags(
+			&urfave.BoolFlag{Name: "uncordon", Value: true, Usage: "lift the last departure's cordon once the node is Ready"},
+			&urfave.BoolFlag{Name: "drain", Value: true, Usage: "cordon the node and evict its pods when it leaves"},
+			&urfave.GenericFlag{Name: "delete", Value: new(deletePolicy(daemon.DeleteAlways)), Usage: "delete the Node, with =`WHEN`: true, false, or terminating for when the provider ends the machine"},
+			cli.DurationFlag("drain-timeout", "let a departure take `TIME`", defaultDrainTimeout),
+			&urfave.BoolFlag{Name: "shutdown-only", Usage: "on SIGTERM outside a shutdown, exit and evict nothing"},
+			kubeletUnitFlag(""), criSocketFlag(), keepSandboxesFlag(),
+			&urfave.StringFlag{Name: "metrics-address", Usage: "serve Prometheus metrics on `[HOST:]PORT`; without a host, on loopback"},
+			&urfave.BoolFlag{Name: "version", Usage: "print the version", DisableDefaultText: true},
+			cli.InCategory(cloud, cli.ChoiceFlag("platform", "heed the notices of `CLOUD`", append([]string{"none"}, notice.Platforms...)...)),
+			cli.InCategory(cloud, cli.DurationFlag("notice-lead", "act on an event `TIME` before it, or --drain-timeout if that is longer", 15*time.Minute)),
+			&urfave.StringFlag{Category: cloud, Name: "metadata-url", DefaultText: "the platform's", Usage: "the metadata service's base `URL`"},
+			&urfave.BoolFlag{Category: cloud, Name: "rebalance", Usage: "also drain on AWS's advice that a spot instance is at risk"},
+		),
+		Action: onNode(runScuttle),
+	}
+}
+
+func kubeletUnitFlag(value string) urfave.Flag {
+	return &urfave.StringFlag{Name: "kubelet-unit", Value: value, Usage: "the systemd `UNIT` that runs kubelet"}
+}
+
+// deletePolicy is a switch, as in poseidon/scuttle, with a third value.
+type deletePolicy daemon.DeletePolicy
+
+func (p *deletePolicy) IsBoolFlag() bool { return true }
+
+func (p *deletePolicy) String() string { return string(*p) }
+
+func (p *deletePolicy) Set(text string) error {
+	if on, err := strconv.ParseBool(text); err == nil {
+		text = strconv.FormatBool(on)
+	} else if text != string(daemon.DeleteTerminating) {
+		return errors.New("use true, false or terminating")
+	}
+	*p = deletePolicy(text)
+	return nil
+}
+
+func runScuttle(c *urfave.Context, t target) error {
+	if c.Bool("version") {
+		return cli.Print(c, nil, cli.Version)
+	}
+	// TLS bootstrap writes the kubeconfig later, and a unit must protect the node's containers even without one.
+	if _, err := t.client(); err != nil && !c.Bool("shutdown-only") && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	notices, err := noticeOptions(c)
+	if err != nil {
+		return err
+	}
+	machine, err := t.machine(c)
+	if err != nil {
+		return err
+	}
+	defer machine.Announcer.Close(lastWords)
+	machine.Status = systemd.Status
+	config := daemon.Config{
+		Machine: machine, Cleanup: cleanupOptions(c, t),
+		Uncordon: c.Bool("uncordon"), Drain: c.Bool("drain"), Delete: daemon.DeletePolicy(c.String("delete")),
+		DrainTimeout: c.Duration("drain-timeout"), ShutdownOnly: c.Bool("shutdown-only"), KubeletUnit: c.String("kubelet-unit"),
+	}
+	config.Cleanup.Timeout = config.DrainTimeout
+
+	// These go on through the drain that SIGTERM starts.
+	var background sync.WaitGroup
+	defer background.Wait()
+	ctx, cancel := context.WithCancel(context.WithoutCancel(c.Context))
+	defer cancel()
+	if address := c.String("metrics-address"); address != "" {
+		server, err := metrics.New(address, t.store, t.bootID, cli.Version)
+		if err != nil {
+			return cli.Usagef("--metrics-address: %w", err)
+		}
+		notices.Failed, config.Inhibiting = server.CountMetadataFailure, server.SetInhibiting
+		background.Go(func() { server.Serve(ctx) })
+	}
+	if notices.Platform != "none" {
+		changes := make(chan *notice.Notice)
+		config.Notices = changes
+		background.Go(func() { notice.Watch(ctx, notices, changes) })
+	}
+	return daemon.Run(c.Context, config)
+}
+
+func noticeOptions(c *urfave.Context) (notice.Options, error) {
+	options := notice.Options{
+		Platform: c.String("platform"), URL: c.String("metadata-url"), Rebalance: c.Bool("rebalance"),
+		Lead: max(c.Duration("notice-lead"), c.Duration("drain-timeout")), Untimed: c.Duration("drain-timeout"),
+	}
+	var err error
+	if base, parseErr := url.Parse(options.URL); c.IsSet("metadata-url") &&
+		(parseErr != nil || base.Host == "" || (base.Scheme != "http" && base.Scheme != "https")) {
+		err = fmt.Errorf("--metadata-url %q is no base address: write it like http://127.0.0.1:1338", options.URL)
+	} else if options.Rebalance && options.Platform != "aws" {
+		err = errors.New("only AWS gives rebalance advice: add --platform aws, or drop --rebalance")
+	}
+	if err != nil {
+		return options, cli.Usagef("%w", err)
+	}
+	return options, nil
+}

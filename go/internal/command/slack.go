@@ -1,0 +1,71 @@
+package command
+
+import (
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"strings"
+
+	urfave "github.com/urfave/cli/v2"
+
+	"slipway/internal/announce"
+	"slipway/internal/cli"
+	"slipway/internal/state"
+)
+
+const maxSecretSize = 4 << 10
+
+func slackFlags() []urfave.Flag {
+	const category = "Slack"
+	return []urfave.Flag{
+		&urfave.StringFlag{Category: category, Name: "channel-id", Usage: "post to the channel `ID`, with a bot token"},
+		&urfave.StringFlag{Category: category, Name: "token-file", TakesFile: true, Usage: "read the bot token from `FILE`"},
+		&urfave.StringFlag{Category: category, Name: "webhook-file", TakesFile: true, Usage: "read an incoming webhook's URL from `FILE`"},
+		&urfave.StringFlag{Category: category, Name: "token", Usage: "the bot `TOKEN`, which every local user can then read"},
+		&urfave.StringFlag{Category: category, Name: "webhook", Usage: "the webhook's `URL`, which every local user can then read"},
+		&urfave.StringFlag{Category: category, Name: "slack-api", Value: announce.SlackAPI, Usage: "the Web API's base `URL`"},
+	}
+}
+
+func slackSinks(c *urfave.Context, store *state.Store) ([]announce.Sink, error) {
+	token, webhook, channel := secret(c, "token"), secret(c, "webhook"), c.String("channel-id")
+	switch {
+	case token != nil && channel != "":
+		return []announce.Sink{announce.SlackBot(c.String("slack-api"), channel, token, store)}, nil
+	case webhook != nil:
+		return []announce.Sink{announce.SlackWebhook(webhook)}, nil
+	case token != nil || channel != "":
+		return nil, cli.Usagef("Slack needs both --channel-id and --token-file, or else --webhook-file")
+	}
+	return nil, nil
+}
+
+// secret returns the secret of --NAME or --NAME-file, or nil. An unreadable file is only a warning, since
+// the node must be drained with or without Slack.
+func secret(c *urfave.Context, name string) announce.Secret {
+	if value := c.String(name); value != "" {
+		return func() (string, error) { return value, nil }
+	}
+	path := c.String(name + "-file")
+	if path == "" {
+		return nil
+	}
+	read := func() (string, error) {
+		file, err := os.Open(path)
+		if err != nil {
+			return "", fmt.Errorf("%w: check --%s-file", err, name)
+		}
+		defer file.Close()
+		data, err := io.ReadAll(io.LimitReader(file, maxSecretSize+1))
+		words := strings.Fields(strings.TrimPrefix(string(data), "\ufeff"))
+		if err != nil || len(data) > maxSecretSize || len(words) != 1 {
+			return "", fmt.Errorf("%s must hold the %s alone, in at most 4 KiB", path, name)
+		}
+		return words[0], nil
+	}
+	if _, err := read(); err != nil {
+		slog.Warn("Slack cannot be told as things are: " + err.Error())
+	}
+	return read
+}

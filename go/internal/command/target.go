@@ -1,0 +1,138 @@
+package command
+
+import (
+	"errors"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	urfave "github.com/urfave/cli/v2"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"slipway/internal/announce"
+	"slipway/internal/boot"
+	"slipway/internal/cli"
+	"slipway/internal/cri"
+	"slipway/internal/departure"
+	"slipway/internal/drain"
+	"slipway/internal/kube"
+	"slipway/internal/state"
+)
+
+const (
+	defaultDrainTimeout = 10 * time.Minute
+	defaultAPIPatience  = 30 * time.Second
+	// lastWords is how long Events and Slack may take once the work is done.
+	lastWords = 2 * time.Second
+)
+
+// clusterFlags are those of every command that speaks to the API server, and then the given ones.
+func clusterFlags(more ...urfave.Flag) []urfave.Flag {
+	return append([]urfave.Flag{
+		&urfave.StringFlag{Name: "kubeconfig", EnvVars: []string{"KUBECONFIG"}, TakesFile: true, Usage: "use kubelet's credential in `FILE`"},
+		&urfave.StringFlag{Name: "node", EnvVars: []string{"HOSTNAME"}, DefaultText: "the host name", Usage: "the Node's `NAME`"},
+		cli.StateDirFlag(), cli.LogLevelFlag(),
+	}, more...)
+}
+
+// departureFlags are those of every command that can carry out a departure, and then the given ones.
+func departureFlags(more ...urfave.Flag) []urfave.Flag {
+	return slices.Concat(clusterFlags(more...), ruleFlags(), slackFlags(), []urfave.Flag{
+		cli.DurationFlag("api-patience", "give up on an API server that is silent for `TIME` in all", defaultAPIPatience),
+		&urfave.BoolFlag{Name: "control-plane", Usage: "this machine runs the control plane or etcd, whatever its Node's labels say"},
+	})
+}
+
+func ruleFlags() []urfave.Flag {
+	return []urfave.Flag{
+		cli.ListFlag("evict-last", "evict the pods that match `[NAMESPACE:]LABELS` after all others and their volumes"),
+		cli.ListFlag("never-evict", "leave the pods that match `[NAMESPACE:]LABELS` on the node"),
+	}
+}
+
+func criSocketFlag() urfave.Flag {
+	return &urfave.StringFlag{Name: "cri-socket", Value: cri.DefaultSocket, TakesFile: true, Usage: "reach the container runtime at `SOCKET`"}
+}
+
+// target is the node that a command is about.
+type target struct {
+	node    string
+	bootID  string
+	store   *state.Store
+	connect func() (*kube.Client, error)
+}
+
+// onNode makes a command's action of a function that needs the target.
+func onNode(action func(*urfave.Context, target) error) urfave.ActionFunc {
+	return func(c *urfave.Context) error {
+		if err := cli.ApplyDefaults(c); err != nil {
+			return err
+		}
+		name := c.String("node")
+		if name == "" {
+			name, _ = os.Hostname()
+		}
+		if name = strings.ToLower(name); c.Value("node") != nil && len(validation.IsDNS1123Subdomain(name)) > 0 {
+			return cli.Usagef("%q cannot be a Node's name: pass the one that 'kubectl get nodes' shows with --node", name)
+		}
+		bootID, err := boot.ID()
+		if err != nil {
+			return err
+		}
+		return action(c, target{name, bootID, state.At(c.String("state-dir")), kube.Lazy(c.String("kubeconfig"), name)})
+	}
+}
+
+// client loads the kubeconfig, a fault in which is one of configuration.
+func (t target) client() (*kube.Client, error) {
+	client, err := t.connect()
+	if err != nil {
+		return nil, cli.Usagef("%w", err)
+	}
+	return client, nil
+}
+
+// find returns the Node. One that does not exist, or is another's, is a fault of configuration.
+func (t target) find(c *urfave.Context) (*kube.Client, *corev1.Node, error) {
+	client, err := t.client()
+	if err != nil {
+		return nil, nil, err
+	}
+	node, err := client.Node(c.Context)
+	if errors.Is(err, kube.ErrNoNode) || kube.IsRefusal(err) {
+		err = cli.Usagef("%w", err)
+	}
+	return client, node, err
+}
+
+// machine reads departureFlags. Close its Announcer.
+func (t target) machine(c *urfave.Context) (*departure.Machine, error) {
+	rules, err := drainRules(c)
+	if err != nil {
+		return nil, err
+	}
+	sinks, err := slackSinks(c, t.store)
+	if err != nil {
+		return nil, err
+	}
+	return &departure.Machine{
+		Node: t.node, BootID: t.bootID, Store: t.store, Connect: t.connect, Rules: rules,
+		Announcer:   announce.New(append(sinks, announce.Events(t.connect))...),
+		APIPatience: c.Duration("api-patience"), ControlPlane: c.Bool("control-plane"),
+	}, nil
+}
+
+func drainRules(c *urfave.Context) (rules drain.Rules, err error) {
+	for flag, selectors := range map[string]*[]drain.Selector{"evict-last": &rules.Last, "never-evict": &rules.Stay} {
+		for _, text := range cli.List(c, flag) {
+			selector, err := drain.ParseSelector(text)
+			if err != nil {
+				return rules, cli.Usagef("--%s: %w", flag, err)
+			}
+			*selectors = append(*selectors, selector)
+		}
+	}
+	return rules, nil
+}
