@@ -1,0 +1,4 @@
+apiVersion: example.org/v1
+kind: Queue
+metadata:
+  name: batch

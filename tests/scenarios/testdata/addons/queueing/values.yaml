@@ -1,0 +1,4 @@
+failurePolicy: Fail
+operation: CREATE
+caBundle: ""
+gate: ""
