@@ -5,13 +5,19 @@ PROGRAMS ?= ...
 export CGO_ENABLED := 0
 export PATH := $(CACHE)/bin:$(PATH)
 
-.PHONY: build lab scenarios eval render vendor-hashes
+.PHONY: build lab demo scenarios eval render vendor-hashes
 
 build:
 	go build -C go -ldflags='-s -w' -o ../build/ ./cmd/$(PROGRAMS)
 
 lab:
 	@tests/tools/install kubernetes etcd runtime guest $(basename $(notdir $(wildcard tests/tools/*.sh)))
+
+demo: PROGRAMS = slipway
+demo: build
+	@tests/tools/install kubernetes etcd runtime guest
+	@go test -C tests -c -o ../build/demo ./scenarios
+	@build/demo -test.run '^TestReboot$$' -narrate
 
 scenarios: lab build
 	@tests/scenarios/run '$(RUN)'

@@ -64,6 +64,24 @@ in
           services.slipway.kubelet.nodeName.
         '';
       }
+      {
+        assertion = (cfg.slack.channelId == null) == (cfg.slack.tokenFile == null);
+        message = ''
+          services.slipway.scuttle.slack.channelId and tokenFile work only together. Set both, or use
+          webhookFile.
+        '';
+      }
+      {
+        assertion = cfg.slack.tokenFile == null || cfg.slack.webhookFile == null;
+        message = "services.slipway.scuttle.slack has both a tokenFile and a webhookFile. Keep one.";
+      }
+      {
+        assertion = cfg.rebalance -> cfg.platform == "aws";
+        message = ''
+          Only AWS gives rebalance advice. Set services.slipway.scuttle.platform = "aws", or remove
+          services.slipway.scuttle.rebalance.
+        '';
+      }
       (mustExist "kubeletService")
       (mustExist "criService")
     ];

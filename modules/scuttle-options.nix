@@ -109,6 +109,83 @@ in
       description = "Local units through which the API server is reached. They stop after both of scuttle's units.";
     };
 
+    evictLast = lib.mkOption {
+      type = lib.types.listOf lib.types.nonEmptyStr;
+      default = [ ];
+      example = [ "rook-ceph:app=rook-ceph-osd" ];
+      description = ''
+        Pods to evict only once all others are gone and their volumes released, each written as
+        `LABELS`, `NAMESPACE:LABELS` or `NAMESPACE:`, with the labels as kubectl's `--selector` takes them.
+      '';
+    };
+
+    neverEvict = lib.mkOption {
+      type = lib.types.listOf lib.types.nonEmptyStr;
+      default = [ ];
+      example = [ "longhorn-system:longhorn.io/component=instance-manager" ];
+      description = ''
+        Pods that stay, as a DaemonSet's do, until the end of the shutdown. They are written as in
+        `evictLast`.
+      '';
+    };
+
+    platform = lib.mkOption {
+      type = lib.types.enum [
+        "none"
+        "aws"
+        "azure"
+        "gcp"
+      ];
+      default = "none";
+      description = "The cloud whose notices start a departure. With `none`, no metadata service is asked.";
+    };
+
+    rebalance = lib.mkOption {
+      type = lib.types.bool;
+      default = false;
+      description = "Whether to drain on AWS's advice that a spot instance is at risk, too.";
+    };
+
+    metadataUrl = lib.mkOption {
+      type = lib.types.nullOr (lib.types.strMatching "https?://.+");
+      default = null;
+      example = "http://[fd00:ec2::254]";
+      description = "The metadata service's base address, if it is not the platform's usual one.";
+    };
+
+    slack = {
+      channelId = lib.mkOption {
+        type = lib.types.nullOr lib.types.nonEmptyStr;
+        default = null;
+        description = "The channel in which each departure gets a thread. It needs `tokenFile`.";
+      };
+      tokenFile = lib.mkOption {
+        type = lib.types.nullOr slipwayTypes.secretFile;
+        default = null;
+        description = "A file with the token of a bot that may post in `channelId`.";
+      };
+      webhookFile = lib.mkOption {
+        type = lib.types.nullOr slipwayTypes.secretFile;
+        default = null;
+        description = "A file with the URL of an incoming webhook, to use instead of a bot.";
+      };
+    };
+
+    metrics = {
+      enable = lib.mkEnableOption "Prometheus metrics at `/metrics`";
+      address = lib.mkOption {
+        type = lib.types.nonEmptyStr;
+        default = "127.0.0.1";
+        example = "0.0.0.0";
+        description = "The IP address to listen on. The firewall is not opened.";
+      };
+      port = lib.mkOption {
+        type = lib.types.ints.between 1 65535;
+        default = 9753;
+        description = "The port to listen on.";
+      };
+    };
+
     logLevel = lib.mkOption {
       type = lib.types.enum [
         "debug"

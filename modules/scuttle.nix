@@ -31,6 +31,39 @@ let
     || config.services.etcd.enable
     || (config.services.k3s.enable && config.services.k3s.role == "server");
 
+  given = lib.filterAttrs (_: value: value != null && value != [ ]);
+
+  # A departure follows these whichever process carries it out.
+  departureFlags = given {
+    control-plane = if isControlPlane then true else null;
+    evict-last = cfg.evictLast;
+    never-evict = cfg.neverEvict;
+    channel-id = cfg.slack.channelId;
+    token-file = cfg.slack.tokenFile;
+    webhook-file = cfg.slack.webhookFile;
+  };
+
+  metricsHost = if lib.hasInfix ":" cfg.metrics.address then "[${cfg.metrics.address}]" else cfg.metrics.address;
+
+  daemonFlags = given {
+    kubelet-unit = cfg.kubeletService;
+    drain-timeout = "${toString cfg.drainTimeout}s";
+    inherit (cfg) uncordon drain delete;
+    platform = if cfg.platform == "none" then null else cfg.platform;
+    rebalance = if cfg.rebalance then true else null;
+    metadata-url = cfg.metadataUrl;
+    metrics-address = if cfg.metrics.enable then "${metricsHost}:${toString cfg.metrics.port}" else null;
+  };
+
+  toArgs =
+    flags:
+    lib.concatLists (
+      lib.mapAttrsToList (
+        name: values:
+        map (value: "--${name}=${if lib.isBool value then lib.boolToString value else value}") (lib.toList values)
+      ) flags
+    );
+
   command =
     name: args:
     utils.escapeSystemdExecArgs (
@@ -59,6 +92,18 @@ in
   config = lib.mkIf cfg.enable {
     environment.systemPackages = [ cfg.package ];
 
+    # The defaults of commands that an operator types on the node.
+    environment.etc."slipway/flags.json".text = builtins.toJSON (
+      departureFlags
+      // given {
+        node = cfg.nodeName;
+        kubeconfig = cfg.kubeconfigPath;
+        cri-socket = cfg.criSocket;
+        keep-sandboxes = if cfg.clearPodsOnDelete then null else true;
+        inherit (daemonFlags) kubelet-unit drain-timeout delete;
+      }
+    );
+
     systemd.services.scuttle = {
       description = "Node drain at shutdown";
       wantedBy = [ "multi-user.target" ];
@@ -78,16 +123,7 @@ in
       serviceConfig = {
         Type = "notify";
         ExecStart = command "scuttle" (
-          [
-            "--shutdown-only"
-            "--kubelet-unit=${cfg.kubeletService}"
-            "--drain-timeout=${toString cfg.drainTimeout}s"
-            "--uncordon=${lib.boolToString cfg.uncordon}"
-            "--drain=${lib.boolToString cfg.drain}"
-            "--delete=${if lib.isBool cfg.delete then lib.boolToString cfg.delete else cfg.delete}"
-          ]
-          ++ lib.optional isControlPlane "--control-plane"
-          ++ cfg.extraArgs
+          [ "--shutdown-only" ] ++ toArgs daemonFlags ++ toArgs departureFlags ++ cfg.extraArgs
         );
         Restart = "always";
         RestartSec = 1;

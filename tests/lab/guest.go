@@ -135,7 +135,7 @@ func startGuest(t testing.TB, host string, secrets Files, options GuestOptions) 
 		defer close(off)
 		for boot := 0; ; boot++ {
 			args := "root=/dev/vda rw init=/lab-init console=ttyS0 loglevel=1 net.ifnames=0 mitigations=off audit=0 " +
-				"no_timer_check cryptomgr.notests systemd.show_status=no systemd.getty_auto=no systemd.ssh_auto=no"
+				"norandmaps init_on_alloc=0 no_timer_check cryptomgr.notests systemd.show_status=no systemd.getty_auto=no systemd.ssh_auto=no"
 			if options.KernelArgs != nil {
 				args += " " + options.KernelArgs(boot)
 			}

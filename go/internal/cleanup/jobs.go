@@ -102,7 +102,11 @@ func (o Options) runTier(ctx context.Context, runtime *cri.Runtime, jobs []job, 
 		}
 		group.Go(func() {
 			slow := time.AfterFunc(5*time.Second, func() {
-				slog.Info(fmt.Sprintf("Waiting for pod %s to stop (grace period %s)", job.Pod, job.Grace()), "pod", job.Pod)
+				message := "Waiting for the runtime to take down pod " + job.Pod
+				if job.Grace() > 0 {
+					message += fmt.Sprintf(", whose grace period is %s", job.Grace())
+				}
+				slog.Info(message, "pod", job.Pod)
 			})
 			defer slow.Stop()
 			if job.err = runtime.StopContainers(ctx, job.Sandbox, maxGrace); job.err == nil {
