@@ -1,0 +1,19 @@
+# The guest has no boot loader. It gets the files that one would have, with Slipway's arguments in them.
+{
+  config,
+  lib,
+  options,
+  ...
+}:
+let
+  params = lib.concatLists (import ../../render/ours.nix { inherit lib; } options.boot.kernelParams);
+in
+{
+  boot.loader.systemd-boot.enable = true;
+
+  lab.render = {
+    units = map (mount: mount.name) config.systemd.mounts;
+    files."/boot/loader/loader.conf" = "default nixos.conf\n";
+    files."/boot/loader/entries/nixos.conf" = "options ${toString params}\n";
+  };
+}
