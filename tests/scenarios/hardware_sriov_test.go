@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"slipway/tests/lab"
@@ -142,6 +143,15 @@ func TestHardwareArgumentThatNeverAppearsEndsInAFailedUnit(t *testing.T) {
 
 	// The entry now has the argument, but the guest's kernel never gets it.
 	l.Node.Install(t, lab.Files{hardwareEntry: lab.Rendered(t, sriovHost)[hardwareEntry]})
+	declaration := redeclared(t, sriovHost, "")
+	requirePrepare(t, l.Node, declaration, "--state-dir=/run/volatile", 1, "could not be remembered in /run/volatile")
+	reimaged := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: lab.NodeName}}
+	reimaged.Status.NodeInfo.BootID = "before the disk was replaced"
+	_, err := l.CoreV1().Nodes().Create(t.Context(), reimaged, metav1.CreateOptions{})
+	require.NoError(t, err)
+	requirePrepare(t, l.Node, declaration, "", 1, "the cluster has Node worker-1")
+	l.Kubectl(t, "delete", "node", lab.NodeName)
+
 	require.Equal(t, "would reboot once, for intel_iommu=on iommu=pt", l.Node.Run(t, "slipway prepare --dry-run"))
 	l.Node.Reboot(t, "systemctl start kubelet")
 	requireHeldBack("2", "one reboot did not bring them")

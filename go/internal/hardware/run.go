@@ -1,6 +1,7 @@
 package hardware
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -30,9 +31,8 @@ func liveRun(config Config, stateDir string) (*run, error) {
 // look reads the record and kubelet's state, and compares the machine with the declaration.
 func (r *run) look(ctx context.Context) *plan {
 	var err error
-	if r.record, err = loadRecord(r.stateDir); err != nil {
-		r.recordErr = err
-	}
+	r.record, err = loadRecord(r.stateDir)
+	r.recordErr = cmp.Or(r.recordErr, err)
 	if r.record.Managed.Boot != r.boot {
 		r.record.Managed = managed{}
 	}
