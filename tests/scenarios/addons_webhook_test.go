@@ -89,6 +89,22 @@ func TestAddonsLateWebhook(t *testing.T) {
 		assert.Equal(t, "yes", l.field(t, "late", "queue/batch", ".seen"))
 	})
 
+	t.Run("what the webhook respelt at creation is not written again, but a change or a loss is", func(t *testing.T) {
+		serveAddonWebhook(t, "late", l.CA)
+		const queue = "{apiVersion: example.org/v1, kind: Queue, metadata: {name: respelt, annotations: null}, seen: %s}"
+		file := queueing("late", "gate: started", l.write(t, "respelt.yaml", fmt.Sprintf(queue, "first")))
+		l.apply(t, 0, file)
+		before := l.writes(t)
+		l.apply(t, 0, file)
+		assert.Equal(t, before, l.writes(t))
+		l.write(t, "respelt.yaml", fmt.Sprintf(queue, "second"))
+		l.apply(t, 0, file)
+		assert.Equal(t, "second", l.field(t, "late", "queue/respelt", ".seen"))
+		l.Kubectl(t, "patch", "--namespace=late", "queue/respelt", "--type=merge", "--patch", `{"seen":null}`)
+		l.apply(t, 0, file)
+		assert.Equal(t, "second", l.field(t, "late", "queue/respelt", ".seen"))
+	})
+
 	t.Run("no queue slips past a webhook whose failures are ignored", func(t *testing.T) {
 		run := l.begin(t, queueing("ignored", "failurePolicy: Ignore", "queue.yaml"))
 		run.WaitForLog(t, "ignores that as its failurePolicy allows")

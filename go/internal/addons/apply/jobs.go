@@ -2,9 +2,6 @@ package apply
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/json"
-	"fmt"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -22,8 +19,7 @@ import (
 var completedJobs = manifest.Key{GroupKind: manifest.ConfigMap, Namespace: "kube-system", Name: "slipway-addons-jobs"}
 
 func jobEntry(job *unstructured.Unstructured) (name, digest string) {
-	content, _ := json.Marshal(job.Object) // It was decoded from JSON.
-	return job.GetNamespace() + "." + job.GetName(), fmt.Sprintf("%x", sha256.Sum256(content))
+	return job.GetNamespace() + "." + job.GetName(), manifest.Digest(job)
 }
 
 // withoutExpiredJobs returns a copy of the list without the Jobs that are recorded as they are now.

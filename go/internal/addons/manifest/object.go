@@ -2,6 +2,9 @@
 package manifest
 
 import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -32,6 +35,12 @@ func KeyOf(object *unstructured.Unstructured) Key {
 
 func (k Key) String() string {
 	return k.Kind + " " + strings.TrimPrefix(k.Namespace+"/"+k.Name, "/")
+}
+
+// Digest sums up an object's content.
+func Digest(object *unstructured.Unstructured) string {
+	content, _ := json.Marshal(object.Object) // It was decoded from JSON.
+	return fmt.Sprintf("%x", sha256.Sum256(content))
 }
 
 // Text returns the string at a path, or "" if there is none.
