@@ -4,6 +4,7 @@ package command
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"strings"
 
@@ -66,6 +67,9 @@ func loadPlan(c *urfave.Context) (*plan.Plan, error) {
 	p, err := plan.Load(c.Args().First(), plan.Options{Timeout: c.Duration("timeout"), KubeVersion: c.String("kube-version")})
 	if err == nil {
 		return p, nil
+	}
+	if missing := new(fs.PathError); errors.As(err, &missing) && missing.Path == c.Args().First() {
+		return nil, cli.Usagef("cannot read %s (%w): give the path of an add-on file", missing.Path, missing.Err)
 	}
 	problems := flatten(err)
 	if len(problems) == 1 {

@@ -90,7 +90,10 @@ func fromDocument(document source.Node) ([]*Object, error) {
 }
 
 func isList(content map[string]any) bool {
-	_, hasItems := content["items"]
+	items, hasItems := content["items"]
+	if _, isSequence := items.([]any); items != nil && !isSequence {
+		return false
+	}
 	return Text(content, "kind") == "List" || hasItems && strings.HasSuffix(Text(content, "kind"), "List")
 }
 

@@ -2,6 +2,8 @@ package plan
 
 import (
 	"errors"
+	"fmt"
+	"log/slog"
 	"runtime"
 	"slices"
 
@@ -48,6 +50,9 @@ func (a *Addon) read(kubeVersion *common.KubeVersion) error {
 	read := func(paths []spec.Word) (all []*manifest.Object) {
 		for _, path := range paths {
 			objects, err := manifest.Read(path.Text)
+			if err == nil && len(objects) == 0 {
+				slog.Warn(fmt.Sprintf("%s: %s has no objects", path.Position, path.Text))
+			}
 			all, problems = append(all, objects...), append(problems, path.Blame(err))
 		}
 		return all

@@ -83,12 +83,12 @@ func Parse(file string, data []byte) ([]Node, error) {
 		return nil, Position{File: file}.Errorf("%v: save the file as UTF-8", err)
 	}
 	var documents []Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(joinSurrogates(text))); ; {
+	for decoder := yaml.NewDecoder(bytes.NewReader(jsonAsYAML(text))); ; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return documents, nil
 		} else if err != nil {
-			return nil, syntaxError(Position{File: file}, err)
+			return nil, withHint(syntaxError(Position{File: file}, err), text)
 		}
 		retag(&document)
 		if root := wrap(file, document.Content[0]); !root.IsNull() {
@@ -97,17 +97,18 @@ func Parse(file string, data []byte) ([]Node, error) {
 	}
 }
 
-var jsonEscape = regexp.MustCompile(`\\u[dD][89abAB]..\\u....|\\.`)
+var jsonOnly = regexp.MustCompile(`\\u[dD][89abAB]..\\u....|\\.|[\x{7f}-\x{9f}\x{2028}\x{2029}\x{feff}\x{fffe}\x{ffff}]`)
 
-// joinSurrogates rewrites the one form of JSON that YAML lacks: a character escaped as two halves.
-func joinSurrogates(text []byte) []byte {
+// jsonAsYAML rewrites what a JSON string may have and a YAML string may not: a character escaped as two
+// halves, an escaped slash, and some unescaped control characters.
+func jsonAsYAML(text []byte) []byte {
 	if !json.Valid(text) {
 		return text
 	}
-	return jsonEscape.ReplaceAllFunc(text, func(escape []byte) []byte {
+	return jsonOnly.ReplaceAllFunc(text, func(written []byte) []byte {
 		var character string
-		if len(escape) == 2 || json.Unmarshal(fmt.Appendf(nil, `"%s"`, escape), &character) != nil {
-			return escape
+		if json.Unmarshal(fmt.Appendf(nil, `"%s"`, written), &character) != nil {
+			return written
 		}
 		quoted := strconv.QuoteToASCII(character)
 		return []byte(quoted[1 : len(quoted)-1])
@@ -116,7 +117,7 @@ func joinSurrogates(text []byte) []byte {
 
 var yamlLine = regexp.MustCompile(`line (\d+): (.*)`)
 
-func syntaxError(at Position, err error) error {
+func syntaxError(at Position, err error) *Error {
 	message := strings.TrimPrefix(err.Error(), "yaml: ")
 	if match := yamlLine.FindStringSubmatch(message); match != nil {
 		at.Line, _ = strconv.Atoi(match[1])
@@ -126,5 +127,32 @@ func syntaxError(at Position, err error) error {
 	} else if at.Line == 0 && !strings.Contains(message, "anchor") {
 		at.Line = 1 // The parser leaves out the number of the first line.
 	}
-	return at.Errorf("not valid YAML or JSON: %s", message)
+	return &Error{at, "not valid YAML or JSON: " + message}
+}
+
+// hints explain what editors and web pages leave in a file, which the parser's words do not.
+var hints = []struct {
+	pattern *regexp.Regexp
+	remedy  string
+}{
+	{regexp.MustCompile("^```"), "remove the Markdown fence"},
+	{regexp.MustCompile(`^\s*(//|/\*)`), "begin comments with #"},
+	{regexp.MustCompile(`\x{a0}`), "replace the no-break space with a plain one"},
+	{regexp.MustCompile(`^ *\t`), "indent with spaces, not tabs"},
+}
+
+// withHint looks at the error's line and at its neighbours, since the parser may stop a line early or late.
+func withHint(err *Error, text []byte) error {
+	number := 0
+	for line := range bytes.Lines(text) {
+		if number++; number < err.Line-1 || number > err.Line+1 {
+			continue
+		}
+		for _, hint := range hints {
+			if hint.pattern.Match(line) {
+				return Position{err.File, number}.Errorf("%s: %s", err.Message, hint.remedy)
+			}
+		}
+	}
+	return err
 }
