@@ -99,7 +99,6 @@ func TestHardwareKernelModeJoinsInOneBootAndTakesADeploy(t *testing.T) {
 	step("pages that were allocated after kubelet started reach the Node", func(t *testing.T) {
 		l.Node.Run(t, "echo 50 > "+pool+"nr_hugepages")
 		requirePrepare(t, l.Node, redeclared(t, deployed, `"hugepages": {"2Mi": {"count": 50}}`), "", 0, "^done: restart kubelet.service\n")
-		// The restart pulls in slipway-prepare only if that is not active, so the 50 stay.
 		waitForCapacity(t, "100Mi")
 	})
 
@@ -116,7 +115,8 @@ func TestHardwareKernelModeJoinsInOneBootAndTakesADeploy(t *testing.T) {
 
 	step("the operator's reboot restores the pages, and ends what was pending", func(t *testing.T) {
 		l.Node.Reboot(t, "systemctl reboot")
-		require.Equal(t, "96Mi", hugepagesOf(l.WaitForReady(t)))
+		l.Node.Until(t, "systemctl is-active slipway-prepare")
+		require.Equal(t, "48", l.Node.Run(t, "cat "+pool+"nr_hugepages"))
 		require.Equal(t, "1\n1", l.Node.Run(t, "cd /sys/devices/system/cpu && cat isolated nohz_full"))
 		require.Equal(t, "the hardware is as declared", l.Node.Run(t, "slipway prepare"))
 	})

@@ -77,6 +77,7 @@ func (e InvalidError) Unwrap() error { return e.error }
 var (
 	pciAddress    = regexp.MustCompile(`^([0-9a-f]{4,5}:)?[0-9a-f]{2}:[01][0-9a-f]\.[0-7]$`)
 	interfaceName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,14}$`)
+	commentLine   = regexp.MustCompile(`(?m)^[ \t]*//.*`)
 	oneArgument   = regexp.MustCompile(`^([^"\s]|"[^"]*")+$`)
 )
 
@@ -87,7 +88,7 @@ func Load(path string) (Config, error) {
 	if err != nil {
 		return config, InvalidError{fmt.Errorf("cannot read the declared hardware: %w: set services.slipway.hardware.enable, or pass --config", err)}
 	}
-	if err = yaml.UnmarshalStrict([]byte(text), &config); err != nil {
+	if err = yaml.UnmarshalStrict([]byte(commentLine.ReplaceAllString(text, "")), &config); err != nil {
 		err = fmt.Errorf("%s: correct it, or let the NixOS module write the file", strings.Join(strings.Fields(err.Error()), " "))
 	} else {
 		err = config.validate()
@@ -99,8 +100,11 @@ func Load(path string) (Config, error) {
 }
 
 func (c Config) validate() error {
+	if c.Version == 0 {
+		return fmt.Errorf(`it is empty, or has no version: add "version": %d`, configVersion)
+	}
 	if c.Version != configVersion {
-		return fmt.Errorf(`this Slipway reads only format %d, not %d: set "version", or upgrade Slipway`, configVersion, c.Version)
+		return fmt.Errorf("this Slipway reads only format %d, not %d: upgrade it", configVersion, c.Version)
 	}
 	var problems []error
 	for _, size := range slices.Sorted(maps.Keys(c.Hugepages)) {

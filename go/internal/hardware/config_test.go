@@ -25,7 +25,7 @@ func TestABadDeclarationIsRefusedWithItsFault(t *testing.T) {
 		"version: 1\ndevices: {eth1: {}}":                                 "either vfio or functions",
 		"version: 1\nkernelArguments: {required: [a b]}":                  "not one kernel argument",
 		"version: 1\ndevices: {eth1: {functions: 1, vfioFunctions: [1]}}": "no function 1",
-		"":                         "only format 1",
+		"":                         "it is empty",
 		strings.Repeat(" ", 5<<20): "larger than 4 MiB",
 	} {
 		f.put(text, "config")
@@ -37,7 +37,7 @@ func TestABadDeclarationIsRefusedWithItsFault(t *testing.T) {
 
 func TestADeclarationReadsTheSameHoweverItWasSaved(t *testing.T) {
 	f := newFixture(t)
-	f.put("\ufeff# By hand.\r\n{\r\n\t\"version\": 1,\r\n\t\"hugepages\": {\"2Mi\": {\"perNode\": {\"1\": 4}}},\r\n}\r\n", "config")
+	f.put("\ufeff# By hand.\r\n{\r // One size.\r\n\t\"version\": 1,\r\n\t\"hugepages\": {\"2Mi\": {\"perNode\": {\"1\": 4}}},\r\n}\r\n", "config")
 	config, err := Load(f.path("config"))
 	require.NoError(t, err)
 	require.Equal(t, map[int]int{1: 4}, config.Hugepages["2Mi"].PerNode)

@@ -2,6 +2,7 @@ package hardware
 
 import (
 	"strings"
+	"sync"
 
 	"slipway/internal/cpulist"
 	"slipway/internal/kernelargs"
@@ -18,10 +19,12 @@ type plan struct {
 	absent  []string        // Declared devices that were not found.
 	missing []string        // Required arguments that the running kernel lacks.
 	growth  map[int64]int64 // Bytes that are added, by page size.
+
+	holders func() map[string]string // vfioHolders, which is slow, at most once.
 }
 
 func (m machine) plan(config Config, before managed) *plan {
-	p := &plan{machine: m, config: config, before: before, growth: map[int64]int64{}}
+	p := &plan{machine: m, config: config, before: before, growth: map[int64]int64{}, holders: sync.OnceValue(m.vfioHolders)}
 	p.planHugepages()
 	p.checkCPUs()
 	p.checkArguments()

@@ -92,5 +92,6 @@ func (r *run) reboot(ctx context.Context) error {
 	if err := r.record.save(r.stateDir); err != nil {
 		return err
 	}
-	return r.services.reboot(ctx)
+	// The shutdown signals us, perhaps before systemd has answered.
+	return r.services.reboot(context.WithoutCancel(ctx))
 }

@@ -11,14 +11,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const netClass = "sys/class/net"
+const (
+	netClass   = "sys/class/net"
+	vfioGroups = "/dev/vfio/"
+)
 
 // use says what depends on a PCI device, or "" if nothing does. What cannot be told counts as use.
-func (m machine) use(address string) string {
-	if m.driver(address) == vfioDriver {
-		return m.vfioUse(address)
+func (p *plan) use(address string) string {
+	if p.driver(address) == vfioDriver {
+		return p.vfioUse(address)
 	}
-	return cmp.Or(m.routeUse(address), m.interfaceUse(address), m.diskUse(address))
+	return cmp.Or(p.routeUse(address), p.interfaceUse(address), p.diskUse(address))
 }
 
 // children lists the members of a class that belong to a PCI device.
@@ -83,17 +86,25 @@ func (m machine) diskUse(address string) string {
 }
 
 // vfioUse finds a process that has the device's group open. Unbinding would wait for it for ever.
-func (m machine) vfioUse(address string) string {
-	group := "/dev/vfio/" + m.link(pciDevices, address, "iommu_group")
-	descriptors, _ := filepath.Glob(m.path("proc/[0-9]*/fd/*"))
-	for _, descriptor := range descriptors {
-		if target, _ := os.Readlink(descriptor); target == group {
-			process := filepath.Base(filepath.Dir(filepath.Dir(descriptor)))
-			return fmt.Sprintf("process %s (%s) has %s open", process, m.text("proc", process, "comm"), group)
-		}
+func (p *plan) vfioUse(address string) string {
+	group := vfioGroups + p.link(pciDevices, address, "iommu_group")
+	if process := p.holders()[group]; process != "" {
+		return fmt.Sprintf("process %s (%s) has %s open", process, p.text("proc", process, "comm"), group)
 	}
-	if m.number(pciDevices, address, "enable") > 0 {
+	if p.number(pciDevices, address, "enable") > 0 {
 		return "a process has it open"
 	}
 	return ""
+}
+
+// vfioHolders returns a process ID for each VFIO group that is open.
+func (m machine) vfioHolders() map[string]string {
+	holders := map[string]string{}
+	descriptors, _ := filepath.Glob(m.path("proc/[0-9]*/fd/*"))
+	for _, descriptor := range descriptors {
+		if target, _ := os.Readlink(descriptor); strings.HasPrefix(target, vfioGroups) {
+			holders[target] = filepath.Base(filepath.Dir(filepath.Dir(descriptor)))
+		}
+	}
+	return holders
 }

@@ -24,5 +24,5 @@ func Read(path string) (string, error) {
 	if err == nil && len(data) > maxSize {
 		return "", fmt.Errorf("%s is larger than 4 MiB", path)
 	}
-	return strings.ReplaceAll(string(data), "\r\n", "\n"), err
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), err
 }
