@@ -16,7 +16,7 @@ const (
 	attachedVariable = "SLIPWAY_LAB_HOST"
 )
 
-// Main runs a program's body inside new network, mount and PID namespaces, and exits with its result.
+// Main runs a program's body inside new network, mount, PID and cgroup namespaces, and exits with its result.
 // Nothing started there has a route out, or outlives the program. Call it from TestMain.
 func Main(run func() int) {
 	code, err := isolate(run)
@@ -45,7 +45,7 @@ func isolate(run func() int) (int, error) {
 		return 0, err
 	}
 	// The shell stays as process 1, to reap the daemons that containerd's shims orphan.
-	args := []string{"--net", "--mount", "--pid", "--kill-child", "--mount-proc", "sh", "-c", `"$@"; exit $?`, "lab", self}
+	args := []string{"--net", "--mount", "--pid", "--cgroup", "--kill-child", "--mount-proc", "sh", "-c", `"$@"; exit $?`, "lab", self}
 	child := exec.Command("unshare", append(args, os.Args[1:]...)...)
 	child.Env = append(os.Environ(), isolatedVariable+"=1")
 	child.Stdin, child.Stdout, child.Stderr = os.Stdin, os.Stdout, os.Stderr

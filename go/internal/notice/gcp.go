@@ -8,20 +8,21 @@ import (
 	"time"
 )
 
-// Google gives no time with a notice, so these are counted from when it was first seen.
-const (
-	gcpPreemptionNotice  = 30 * time.Second
-	gcpMaintenanceNotice = time.Hour
-)
+// gcpPreemptionNotice is counted from when the notice was first seen, since Google gives no time with it.
+const gcpPreemptionNotice = 30 * time.Second
 
-type gcp struct{ service service }
+type gcp struct {
+	service service
+	// untimed is the time for maintenance, which comes between a minute and an hour after its notice.
+	untimed time.Duration
+}
 
 func (g *gcp) sources() []source {
 	return []source{
 		g.source("preemption", "preempted", "TRUE", []string{"FALSE"}, gcpPreemptionNotice,
 			Notice{ID: "preempted", What: "Google will preempt this instance", Ends: true}),
 		g.source("host maintenance", "maintenance-event", "TERMINATE_ON_HOST_MAINTENANCE", []string{"NONE", "MIGRATE_ON_HOST_MAINTENANCE"},
-			gcpMaintenanceNotice, Notice{ID: "maintenance", What: "Google will stop this instance for maintenance"}),
+			g.untimed, Notice{ID: "maintenance", What: "Google will stop this instance for maintenance"}),
 	}
 }
 

@@ -75,7 +75,7 @@ func (o Options) sources() []source {
 	case "azure":
 		return (&azure{service: service}).sources()
 	}
-	return (&gcp{service: service}).sources()
+	return (&gcp{service: service, untimed: o.Untimed}).sources()
 }
 
 type reply struct {

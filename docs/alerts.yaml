@@ -1,0 +1,25 @@
+# Example Prometheus rules for services.slipway.scuttle.metrics.
+groups:
+  - name: slipway
+    rules:
+      - alert: SlipwayNodeUnprotected
+        expr: slipway_inhibitor_held == 0 and ignoring (outcome) slipway_last_departure_outcome{outcome="running"} == 0
+        for: 10m
+        annotations:
+          summary: A shutdown of {{ $labels.instance }} would not wait for its drain. Run slipway doctor there.
+      - alert: SlipwayDepartureUnclean
+        expr: >-
+          slipway_last_departure_outcome{outcome=~"forced|failed|cut-off|interrupted"} == 1
+          and ignoring (outcome) time() - slipway_last_departure_start_time_seconds < 86400
+        annotations:
+          summary: The last departure of {{ $labels.instance }} was {{ $labels.outcome }}. Run slipway report there.
+      - alert: SlipwayDepartureBlocked
+        expr: slipway_departure_waits > 0 and slipway_departure_left_seconds > 0
+        for: 5m
+        annotations:
+          summary: The departure of {{ $labels.instance }} is waiting. Run slipway status there.
+      - alert: SlipwayMetadataFailing
+        expr: rate(slipway_metadata_failures_total[5m]) > 0.2
+        for: 10m
+        annotations:
+          summary: The daemon on {{ $labels.instance }} could miss a cloud notice.

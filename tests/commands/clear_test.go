@@ -1,0 +1,103 @@
+package commands
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"slipway/tests/lab"
+)
+
+// withRuntime makes a recorded Node with a containerd of its own, which runs some pods.
+func withRuntime(t *testing.T, pods ...lab.Sandbox) (*node, *lab.Runtime) {
+	t.Helper()
+	n := newNode(t)
+	runtime := lab.StartContainerd(t)
+	runtime.RunPods(t, pods...)
+	n.socket = runtime.Socket
+	n.expect(0, "node record")
+	return n, runtime
+}
+
+func afterStart(log string) []string {
+	var lines []string
+	for line := range strings.Lines(log) {
+		if line = strings.TrimSpace(line); !strings.HasSuffix(line, "started") && (len(lines) == 0 || lines[len(lines)-1] != line) {
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}
+
+var (
+	webPod    = lab.Sandbox{Name: "web", Grace: 60}
+	cniPod    = lab.Sandbox{Name: "cni", Grace: 60, HostNetwork: true}
+	staticPod = lab.Sandbox{Name: "apiserver", Grace: 60, HostNetwork: true, Static: true}
+)
+
+// Tearing down a pod's network can need the CNI's agent (cri-o/cri-o#4084).
+func TestClearGivesGraceAndTakesHostNetworkPodsLast(t *testing.T) {
+	n, runtime := withRuntime(t, webPod, cniPod, staticPod)
+	assert.Contains(t, n.expect(0, "clear-pods"), "Nothing to clear")
+	n.delete()
+	assert.Contains(t, n.expect(0, "clear-pods", "--dry-run"), "Would remove 2 pod sandboxes")
+	n.expect(0, "clear-pods", "--keep-sandboxes")
+	assert.Len(t, runtime.Sandboxes(t), 3)
+
+	assert.Contains(t, n.expect(0, "clear-pods"), "Node "+n.name+" was deleted\nRemoving 2 pod sandboxes\n")
+	assert.Equal(t, []string{"apiserver"}, runtime.Sandboxes(t))
+	assert.Equal(t, []string{"web got SIGTERM", "web finished", "web lost its network", "cni got SIGTERM", "cni finished"}, afterStart(runtime.Log(t)))
+}
+
+// kubernetes-sigs/cri-tools#1687
+func TestClearGoesOnPastAFailureAndListsSurvivors(t *testing.T) {
+	n, runtime := withRuntime(t, lab.Sandbox{Name: "stuck"}, lab.Sandbox{Name: "deaf", Grace: 2, Deaf: true}, cniPod)
+	n.delete()
+	out := n.expect(1, "clear-pods")
+	assert.Contains(t, out, "the agent is gone")
+	assert.Contains(t, out, "left 1 pod sandbox behind (default/stuck)")
+	assert.Equal(t, []string{"stuck (stopped)"}, runtime.Sandboxes(t))
+
+	runtime.MendCNI(t)
+	assert.Contains(t, n.expect(0, "clear-pods"), "All pod sandboxes removed")
+	assert.Empty(t, runtime.Sandboxes(t))
+}
+
+func TestAShutdownWithoutProofStopsEverythingAndRemovesNothing(t *testing.T) {
+	n, runtime := withRuntime(t, webPod, cniPod, staticPod)
+	n.delete()
+	n.cutOff()
+	n.expect(1, "clear-pods", "--shutdown", "--api-patience=1s")
+	assert.ElementsMatch(t, []string{"web (stopped)", "cni (stopped)", "apiserver (stopped)"}, runtime.Sandboxes(t))
+	assert.Equal(t, []string{
+		"web got SIGTERM", "web finished", "web lost its network", "cni got SIGTERM", "cni finished", "apiserver got SIGTERM", "apiserver finished",
+	}, afterStart(runtime.Log(t)))
+}
+
+// projectcalico/calico#8135
+func TestOnlyAReplacedNodesSandboxesAreCleared(t *testing.T) {
+	for name, clear := range map[string]func(*node, *lab.Runtime){
+		"by clear-pods": func(n *node, _ *lab.Runtime) { n.expect(0, "clear-pods") },
+		"by the daemon": func(n *node, _ *lab.Runtime) { n.daemon("--shutdown-only").WaitForLog(n.t, "Removed 1 pod sandbox") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			n, runtime := withRuntime(t, lab.Sandbox{Name: "old"})
+			n.delete()
+			n.register()
+			runtime.RunPods(t, lab.Sandbox{Name: "new"})
+			clear(n, runtime)
+			assert.Equal(t, []string{"new"}, runtime.Sandboxes(t))
+			assert.Equal(t, "present", n.verdict(0))
+		})
+	}
+}
+
+func TestClearHasNothingToDoWithoutARecordOrWithoutSandboxes(t *testing.T) {
+	n, runtime := withRuntime(t)
+	n.cutOff()
+	n.expect(0, "clear-pods")
+	runtime.RunPods(t, lab.Sandbox{Name: "web"})
+	assert.Contains(t, n.expect(0, "clear-pods", "--state-dir", t.TempDir()), "no Node has been recorded")
+	assert.Equal(t, []string{"web"}, runtime.Sandboxes(t))
+}
