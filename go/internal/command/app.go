@@ -13,6 +13,7 @@ func App() *urfave.App {
 		Commands: []*urfave.Command{
 			scuttleCommand(), drainCommand(), uncordonCommand(), nodeCommand(), clearPodsCommand(),
 			statusCommand(), hurryCommand(), reportCommand(),
+			rebootCommand(), lockCommand(), leaveCommand(), joinCommand(),
 			dnsCommand(), prepareCommand(),
 		},
 	}

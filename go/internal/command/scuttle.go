@@ -33,7 +33,7 @@ Examples:
 		Flags: departureFlags(
 			&urfave.BoolFlag{Name: "uncordon", Value: true, Usage: "lift the last departure's cordon once the node is Ready"},
 			&urfave.BoolFlag{Name: "drain", Value: true, Usage: "cordon the node and evict its pods when it leaves"},
-			&urfave.GenericFlag{Name: "delete", Value: new(deletePolicy(daemon.DeleteAlways)), Usage: "delete the Node, with =`WHEN`: true, false, or terminating for when the provider ends the machine"},
+			deleteFlag(daemon.DeleteAlways, "delete the Node, with =`WHEN`: true, false, or terminating for when the provider ends the machine"),
 			cli.DurationFlag("drain-timeout", "let a departure take `TIME`", defaultDrainTimeout),
 			&urfave.BoolFlag{Name: "shutdown-only", Usage: "on SIGTERM outside a shutdown, exit and evict nothing"},
 			kubeletUnitFlag(""), criSocketFlag(), keepSandboxesFlag(),
@@ -50,6 +50,10 @@ Examples:
 
 func kubeletUnitFlag(value string) urfave.Flag {
 	return &urfave.StringFlag{Name: "kubelet-unit", Value: value, Usage: "the systemd `UNIT` that runs kubelet"}
+}
+
+func deleteFlag(value daemon.DeletePolicy, usage string) urfave.Flag {
+	return &urfave.GenericFlag{Name: "delete", Value: new(deletePolicy(value)), Usage: usage}
 }
 
 // deletePolicy is a switch, as in poseidon/scuttle, with a third value.

@@ -39,7 +39,7 @@ func clusterFlags(more ...urfave.Flag) []urfave.Flag {
 
 // departureFlags are those of every command that can carry out a departure, and then the given ones.
 func departureFlags(more ...urfave.Flag) []urfave.Flag {
-	return slices.Concat(clusterFlags(more...), ruleFlags(), slackFlags(), []urfave.Flag{
+	return slices.Concat(clusterFlags(more...), ruleFlags(), lockFlags(), slackFlags(), []urfave.Flag{
 		cli.DurationFlag("api-patience", "give up on an API server that is silent for `TIME` in all", defaultAPIPatience),
 		&urfave.BoolFlag{Name: "control-plane", Usage: "this machine runs the control plane or etcd, whatever its Node's labels say"},
 	})
@@ -113,6 +113,9 @@ func (t target) machine(c *urfave.Context) (*departure.Machine, error) {
 	if err != nil {
 		return nil, err
 	}
+	if group := c.String("lock-group"); c.Int("lock-slots") < 1 || (group != "" && len(validation.IsValidLabelValue(group)) > 0) {
+		return nil, cli.Usagef("the fleet lock takes a --lock-slots of at least 1, and a --lock-group of at most 63 letters, digits and dashes")
+	}
 	sinks, err := slackSinks(c, t.store)
 	if err != nil {
 		return nil, err
@@ -121,6 +124,7 @@ func (t target) machine(c *urfave.Context) (*departure.Machine, error) {
 		Node: t.node, BootID: t.bootID, Store: t.store, Connect: t.connect, Rules: rules,
 		Announcer:   announce.New(append(sinks, announce.Events(t.connect))...),
 		APIPatience: c.Duration("api-patience"), ControlPlane: c.Bool("control-plane"),
+		LockGroup: c.String("lock-group"), LockSlots: c.Int("lock-slots"),
 	}, nil
 }
 

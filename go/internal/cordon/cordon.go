@@ -25,7 +25,7 @@ type Mark struct {
 }
 
 // Held reports whether the cordon stays until an operator lifts it.
-func (m Mark) Held() bool { return m.Reason == state.Drain }
+func (m Mark) Held() bool { return m.Reason == state.Drain || m.Reason == state.Leave }
 
 func read(node *corev1.Node, annotation string) (Mark, bool) {
 	var mark Mark

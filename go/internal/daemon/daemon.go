@@ -119,7 +119,7 @@ func Run(signalled context.Context, config Config) error {
 				systemd.Status("Ready for the machine to go")
 			}
 			if stop == nil || d.cause == state.Signal {
-				return errors.Join(err, d.standInForClearPods(stoppedAt))
+				return errors.Join(err, d.releaseUnlessRebooting(), d.standInForClearPods(stoppedAt))
 			}
 		}
 	}
@@ -227,6 +227,11 @@ func (d *daemon) stay(why string) {
 	if _, err := departure.CallOff(d.Machine.Store, d.Machine.BootID); err != nil {
 		slog.Error(err.Error())
 	}
+	if d.cause == state.Shutdown {
+		if err := d.Machine.ReleaseSlot(d.work); err != nil {
+			slog.Warn("Any slot in the fleet lock is kept until 'slipway lock release': " + err.Error())
+		}
+	}
 	d.cause = ""
 	d.Machine.Announcer.Tell(announce.News{Reason: "DepartureCancelled", Message: fmt.Sprintf("Node %s stays: %s", d.Machine.Node, why)})
 	systemd.Status(idle)
@@ -239,6 +244,17 @@ func (d *daemon) stay(why string) {
 	case d.wake <- struct{}{}:
 	default:
 	}
+}
+
+// releaseUnlessRebooting keeps a machine that is powered off from stopping the fleet's rollout.
+func (d *daemon) releaseUnlessRebooting() error {
+	if d.cause != state.Shutdown || d.Machine.LockGroup == "" {
+		return nil
+	}
+	if rebooting, err := systemd.Rebooting(d.work); rebooting || err != nil {
+		return err
+	}
+	return d.Machine.ReleaseSlot(d.work)
 }
 
 // standInForClearPods stops the containers in a shutdown that finds kubelet stopped, and with it the

@@ -200,13 +200,13 @@ func (k *keeper) tendCordon(ctx context.Context, node *corev1.Node) error {
 
 // rejoin answers the Node's absence. kubelet registers only when it starts.
 func (k *keeper) rejoin(ctx context.Context, stored state.State) error {
-	if stored.Node == nil || stored.Node.UID == k.rejoined {
+	if stored.Node == nil || stored.Node.UID == k.rejoined || k.Machine.Store.HasLeft() {
 		return nil
 	}
 	last := stored.Departure
 	if ours := last != nil && last.DeleteSent && last.NodeUID == stored.Node.UID; ours && last.BootID != k.Machine.BootID {
 		return nil // kubelet has only just started.
-	} else if ours && last.Stayed && k.KubeletUnit != "" {
+	} else if ours && last.Stayed && !last.ForGood && k.KubeletUnit != "" {
 		if err := systemd.Restart(ctx, k.KubeletUnit); err != nil {
 			return fmt.Errorf("cannot restart %s, so that it registers again: %w", k.KubeletUnit, err)
 		}

@@ -32,16 +32,26 @@ func IsControlPlane(node *corev1.Node) bool {
 func (a *attempt) reasonToKeep(node *corev1.Node) string {
 	mark, ours := cordon.Ours(node)
 	switch {
-	case a.ControlPlane || IsControlPlane(node):
-		return "it belongs to the control plane"
 	case node.UID != a.nodeUID:
 		return "it is a new Node, not the one that was drained"
+	case a.plan.ForGood:
+		return ""
+	case a.ControlPlane || IsControlPlane(node):
+		return "it belongs to the control plane"
 	case cordon.Foreign(node):
 		return "deleting it would lose someone else's cordon"
 	case ours && mark.Held() && !a.plan.Ends:
 		return "deleting it would lose the cordon of 'slipway drain'"
 	}
 	return ""
+}
+
+// setLeft comes before the deletion, so that no crash lets kubelet register a Node that has left for good.
+func (a *attempt) setLeft(left bool) error {
+	if !a.plan.ForGood {
+		return nil
+	}
+	return a.Store.SetLeft(left)
 }
 
 // deleteNode deletes the Node as it was when it was found empty, so that any change meanwhile is a conflict.
@@ -53,7 +63,7 @@ func (a *attempt) deleteNode(ctx context.Context) error {
 	node := seen.Node
 	if node == nil {
 		a.save(func(d *state.Departure) { d.NodeDeleted, d.Waiting = d.DeleteSent, nil })
-		return nil
+		return a.setLeft(true)
 	}
 	if reason := a.reasonToKeep(node); reason != "" {
 		a.save(func(d *state.Departure) { d.Kept, d.Waiting = reason, nil })
@@ -76,9 +86,13 @@ func (a *attempt) deleteNode(ctx context.Context) error {
 		return final{fmt.Errorf("the Node is not deleted, because it still has %s: turn draining on, or empty it first", drain.Summarise(occupants, 3))}
 	}
 
+	if err := a.setLeft(true); err != nil {
+		return err
+	}
 	a.save(func(d *state.Departure) { d.DeleteSent = true })
 	if err := a.client.DeleteNode(ctx, node); apierrors.IsForbidden(err) {
-		return final{fmt.Errorf("kubelet's credential may not delete its Node: apply Slipway's manifests/delete-node.yaml, or turn deleting off: %w", err)}
+		err = fmt.Errorf("kubelet's credential may not delete its Node: apply Slipway's manifests/delete-node.yaml, or turn deleting off: %w", err)
+		return final{errors.Join(err, a.setLeft(false))}
 	} else if err != nil {
 		return err
 	}

@@ -34,6 +34,9 @@ type Machine struct {
 	APIPatience time.Duration
 	// ControlPlane says that the Node must never be deleted, whatever its labels.
 	ControlPlane bool
+	// LockGroup, if set, is the group of the fleet lock in which a shutdown tries for one of LockSlots.
+	LockGroup string
+	LockSlots int
 	// Status, if set, is told in one line what the departure is doing.
 	Status func(string)
 
@@ -80,6 +83,7 @@ func (m *Machine) Run(ctx context.Context) (*state.Departure, error) {
 func (m *Machine) attempt(outer context.Context, d *state.Departure) {
 	ctx, cancel := context.WithCancelCause(outer)
 	a := &attempt{Machine: m, plan: d.Plan, start: d.Start, nodeUID: d.NodeUID, earlier: d.Pods}
+	a.pastLock = len(d.Steps) > 0 && d.Phase() != state.Locking
 	var monitor sync.WaitGroup
 	monitor.Go(func() { cancel(a.monitor(ctx, d.APILost)) })
 	err := a.steps(ctx)

@@ -1,6 +1,7 @@
 package departure
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,7 +13,7 @@ import (
 )
 
 // precedence orders the triggers. A departure with several follows the last of them.
-var precedence = []state.Trigger{state.Drain, state.Notice, state.Signal, state.Shutdown}
+var precedence = []state.Trigger{state.Drain, state.Reboot, state.Leave, state.Notice, state.Signal, state.Shutdown}
 
 // Begin starts a departure, or makes the one under way serve this plan too.
 func (m *Machine) Begin(plan state.Plan, why string) error {
@@ -52,6 +53,8 @@ func continues(d *state.Departure, plan state.Plan, now time.Duration) bool {
 		return true
 	case d.Trigger == state.Notice: // Its machine is going until the notice is withdrawn.
 		return true
+	case d.Trigger == state.Reboot && d.Outcome == state.Clean && plan.Trigger == state.Shutdown:
+		return true
 	}
 	return d.Outcome == "" && now < d.Deadline
 }
@@ -74,9 +77,9 @@ func merge(running, added state.Plan, now time.Duration) state.Plan {
 	merged.Delete = running.Delete || added.Delete
 	merged.Hold = running.Hold || added.Hold
 	merged.Ends = running.Ends || added.Ends
-	if added.NoticeID != "" {
-		merged.NoticeID = added.NoticeID
-	}
+	merged.ForGood = running.ForGood || added.ForGood
+	merged.NoticeID = cmp.Or(added.NoticeID, running.NoticeID)
+	merged.Goal = cmp.Or(added.Goal, running.Goal)
 	return merged
 }
 

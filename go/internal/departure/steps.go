@@ -34,7 +34,9 @@ type attempt struct {
 	start   time.Duration
 	nodeUID types.UID
 	earlier []state.Pod
-	client  *kube.Client
+	// pastLock says that an earlier attempt has begun to drain.
+	pastLock bool
+	client   *kube.Client
 
 	progress drain.Progress
 	logged   time.Duration
@@ -47,6 +49,9 @@ func (f final) Unwrap() error { return f.error }
 
 func (a *attempt) steps(ctx context.Context) error {
 	a.logged = boot.Uptime() - logInterval + 2*time.Second
+	if a.LockGroup != "" && a.plan.Trigger == state.Shutdown && a.plan.NoticeID == "" && !a.plan.Hurry && !a.pastLock {
+		a.takeSlot(ctx)
+	}
 	a.enter(state.Cordoning)
 	if err := a.retry(ctx, "cordoning the Node", a.cordon); err != nil {
 		return err
@@ -95,6 +100,9 @@ func (a *attempt) retry(ctx context.Context, what string, step func(context.Cont
 }
 
 func (a *attempt) mark() cordon.Mark {
+	if a.plan.ForGood {
+		return cordon.Mark{Reason: state.Leave, BootID: a.BootID}
+	}
 	if a.plan.Hold {
 		return cordon.Mark{Reason: state.Drain, BootID: a.BootID}
 	}

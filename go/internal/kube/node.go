@@ -29,10 +29,13 @@ type Sighting struct {
 // Look asks for the Node. Anything but the Node or the API server's own NotFound for it is an error.
 //
 // It reads the reply itself, because client-go makes up a NotFound from any proxy's 404 page.
-func (c *Client) Look(ctx context.Context) (Sighting, error) {
+func (c *Client) Look(ctx context.Context) (Sighting, error) { return c.LookFor(ctx, c.Name) }
+
+// LookFor is Look for any Node, which kubelet's credential alone may not ask about.
+func (c *Client) LookFor(ctx context.Context, name string) (Sighting, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.rest.Get().Resource("nodes").Name(c.Name).URL().String(), nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.rest.Get().Resource("nodes").Name(name).URL().String(), nil)
 	if err != nil {
 		return Sighting{}, err
 	}
@@ -49,7 +52,7 @@ func (c *Client) Look(ctx context.Context) (Sighting, error) {
 
 	sighting := Sighting{Cluster: c.cluster(response.TLS)}
 	var node corev1.Node
-	if response.StatusCode == http.StatusOK && json.Unmarshal(body, &node) == nil && node.Name == c.Name && node.UID != "" {
+	if response.StatusCode == http.StatusOK && json.Unmarshal(body, &node) == nil && node.Name == name && node.UID != "" {
 		sighting.Node = &node
 		return sighting, nil
 	}
@@ -58,21 +61,21 @@ func (c *Client) Look(ctx context.Context) (Sighting, error) {
 		return Sighting{}, fmt.Errorf("%s answered %s, but not as an API server does: check the kubeconfig's server and any proxy",
 			c.config.Host, response.Status)
 	}
-	if response.StatusCode == http.StatusNotFound && c.isOwnNotFound(status) {
+	if response.StatusCode == http.StatusNotFound && isOwnNotFound(status, name) {
 		c.noteContact()
 		return sighting, nil
 	}
 	err = &apierrors.StatusError{ErrStatus: status}
 	if IsRefusal(err) {
-		return Sighting{}, fmt.Errorf("the API server refused to show Node %s: %w: check --node, and that the kubeconfig is this node's", c.Name, err)
+		return Sighting{}, fmt.Errorf("the API server refused to show Node %s: %w: check --node, and that the kubeconfig is this node's", name, err)
 	}
 	return Sighting{}, fmt.Errorf("the API server answered %s: %w", response.Status, err)
 }
 
-func (c *Client) isOwnNotFound(status metav1.Status) bool {
+func isOwnNotFound(status metav1.Status, name string) bool {
 	details := status.Details
 	return status.Reason == metav1.StatusReasonNotFound && details != nil &&
-		details.Group == "" && details.Kind == "nodes" && details.Name == c.Name && len(details.Causes) == 0
+		details.Group == "" && details.Kind == "nodes" && details.Name == name && len(details.Causes) == 0
 }
 
 // cluster names a cluster by its CA's key, which survives a renewed CA certificate.

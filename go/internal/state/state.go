@@ -46,6 +46,8 @@ type Trigger string
 // The triggers.
 const (
 	Drain    Trigger = "drain"    // The command `slipway drain`.
+	Reboot   Trigger = "reboot"   // The command `slipway reboot`, until the shutdown that it asks for.
+	Leave    Trigger = "leave"    // The command `slipway leave`.
 	Notice   Trigger = "notice"   // A cloud provider's warning.
 	Signal   Trigger = "signal"   // SIGTERM or SIGINT to a daemon that drains on them.
 	Shutdown Trigger = "shutdown" // A shutdown or reboot.
@@ -64,6 +66,10 @@ type Plan struct {
 	// Hold says that an operator asked for the cordon, which then outlasts a reboot.
 	Hold  bool `json:"hold,omitempty"`
 	Hurry bool `json:"hurry,omitempty"`
+	// ForGood says that an operator asked for the Node's deletion, and for kubelet to stay stopped.
+	ForGood bool `json:"forGood,omitempty"`
+	// Goal identifies the system that `slipway reboot --if-needed` reboots for.
+	Goal string `json:"goal,omitempty"`
 	// NoticeID and Ends describe the notice, if there was one: Ends says that the machine will not return.
 	NoticeID string `json:"noticeID,omitempty"`
 	Ends     bool   `json:"ends,omitempty"`
@@ -74,6 +80,7 @@ type Phase string
 
 // The phases, in order. The last is the work of `slipway clear-pods` at the end of a shutdown.
 const (
+	Locking   Phase = "lock"
 	Cordoning Phase = "cordon"
 	Evicting  Phase = "evict"
 	Detaching Phase = "volumes"
@@ -146,7 +153,7 @@ type Pod struct {
 
 // Wait is one thing that a departure waits for.
 type Wait struct {
-	Kind   string `json:"kind"` // pod, volume or api
+	Kind   string `json:"kind"` // pod, volume, slot or api
 	Name   string `json:"name"`
 	Reason string `json:"reason"`
 }

@@ -71,6 +71,16 @@ func (l *Logind) MaxDelay(ctx context.Context) (time.Duration, error) {
 	return time.Duration(min(microseconds, 1<<52)) * time.Microsecond, err
 }
 
+// Reboot asks logind for a reboot, which then waits for the inhibitors.
+func Reboot(ctx context.Context) error {
+	logind, err := ConnectLogind(ctx)
+	if err != nil {
+		return err
+	}
+	defer logind.Close()
+	return logind.call(ctx, logindManager+".Reboot", false).Err
+}
+
 // Inhibitor delays shutdowns. systemd keeps a copy of it, since logind grants no new one to a daemon
 // that restarts in mid-shutdown.
 type Inhibitor struct{ file *os.File }

@@ -4,6 +4,7 @@ package systemd
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/coreos/go-systemd/v22/dbus"
@@ -59,4 +60,27 @@ func Restart(ctx context.Context, unit string) error {
 		_, err := manager.RestartUnitContext(ctx, unit, "fail", nil)
 		return err
 	})
+}
+
+// Stop stops a unit, and waits for that.
+func Stop(ctx context.Context, unit string) error {
+	err := WithManager(ctx, func(ctx context.Context, manager *dbus.Conn) error {
+		_, err := manager.StopUnitContext(ctx, unit, "replace", nil)
+		return err
+	})
+	for down := false; err == nil && !down; {
+		time.Sleep(200 * time.Millisecond)
+		down, err = IsDown(ctx, unit)
+	}
+	return err
+}
+
+// Rebooting reports whether the shutdown under way ends in a new boot.
+func Rebooting(ctx context.Context) (rebooting bool, err error) {
+	err = WithManager(ctx, func(ctx context.Context, manager *dbus.Conn) error {
+		jobs, err := manager.ListJobsContext(ctx)
+		rebooting = slices.ContainsFunc(jobs, func(job dbus.JobStatus) bool { return job.Unit == "reboot.target" || job.Unit == "kexec.target" })
+		return err
+	})
+	return rebooting, err
 }

@@ -1,0 +1,101 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
+
+	"slipway/internal/cordon"
+	"slipway/internal/kube"
+)
+
+const (
+	healthInterval = 2 * time.Second
+	commandTimeout = time.Minute
+)
+
+// Return gives back a slot from an earlier boot, once the Node is Ready in this one and the operator's
+// shell commands pass.
+func Return(ctx context.Context, connect func() (*kube.Client, error), bootID string, commands []string) error {
+	for said := ""; ; {
+		client, err := connect()
+		if err == nil {
+			err = returnIfHealthy(ctx, client, bootID, commands)
+		}
+		if err == nil {
+			return nil
+		}
+		if errors.Is(err, ErrUnusable) {
+			// No node can have taken a slot, and a failed unit would fail the deploy that is to mend it.
+			slog.Warn(err.Error())
+			return nil
+		}
+		if err.Error() != said && ctx.Err() == nil {
+			said = err.Error()
+			slog.Info("Any slot in the fleet lock is kept for now: " + said)
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("any slot is kept, which stops the rollout: %s: mend that, or run 'slipway lock release'", said)
+		case <-time.After(healthInterval):
+		}
+	}
+}
+
+func returnIfHealthy(ctx context.Context, client *kube.Client, bootID string, commands []string) error {
+	stale := func(r Record) bool { return r.Holder(client.Name) != nil && r.Holder(client.Name).BootID != bootID }
+	record, err := Read(ctx, client)
+	if err != nil || !stale(record) {
+		return err
+	}
+	if err := health(ctx, client, bootID, commands); err != nil {
+		return err
+	}
+	_, err = Update(ctx, client, func(r *Record) {
+		if stale(*r) {
+			r.drop(client.Name)
+		}
+	})
+	if err == nil {
+		slog.Info("Gave back the slot in the fleet lock, since the node is Ready and healthy")
+	}
+	return err
+}
+
+func health(ctx context.Context, client *kube.Client, bootID string, commands []string) error {
+	node, err := client.Node(ctx)
+	if err != nil {
+		return err
+	}
+	if !kube.ReadyIn(node, bootID) {
+		return fmt.Errorf("the Node %s is not Ready", node.Name)
+	}
+	// The next node's pods need somewhere to go.
+	if mark, ours := cordon.Ours(node); ours && !mark.Held() {
+		return fmt.Errorf("the Node %s still has the reboot's cordon", node.Name)
+	}
+	for _, line := range commands {
+		if err := run(ctx, line); err != nil {
+			return fmt.Errorf("the health command %q fails: %w", line, err)
+		}
+	}
+	return nil
+}
+
+func run(ctx context.Context, line string) error {
+	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
+	defer cancel()
+	command := exec.CommandContext(ctx, "/bin/sh", "-c", line)
+	command.SysProcAttr, command.WaitDelay = &syscall.SysProcAttr{Setpgid: true}, time.Second
+	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
+	output, err := command.CombinedOutput()
+	if text := strings.TrimSpace(string(output)); err != nil && text != "" {
+		return fmt.Errorf("%w: %.200s", err, text)
+	}
+	return err
+}
