@@ -40,8 +40,8 @@ in
       (lib.mkIf (cfg.backend == "resolved") {
         # Not the global DNS= and Domains=: that scope is a default route, and would get every name.
         services.resolved.dnsDelegates.slipway-cluster.Delegate = {
-          DNS = cfg.clusterDNS;
-          Domains = map (domain: "~${domain}") domains;
+          DNS = toString cfg.clusterDNS;
+          Domains = toString (map (domain: "~${domain}") domains);
           DefaultRoute = false;
         };
       })
