@@ -22,8 +22,8 @@ const (
 // sriovMachine has an IOMMU, two NUMA nodes, and 1Gi pages for which neither node has room.
 var sriovMachine = strings.Fields(`-cpu Westmere,+pdpe1gb -device intel-iommu
 	-object memory-backend-ram,id=m0,size=1G -numa node,memdev=m0 -object memory-backend-ram,id=m1,size=1G -numa node,memdev=m1
-	-device pcie-root-port,id=port,slot=1,addr=0x10 -device nvme-subsys,id=nvme
-	-device nvme,bus=port,serial=lab,subsys=nvme,sriov_max_vfs=4,sriov_vq_flexible=8,sriov_vi_flexible=4,max_ioqpairs=12,msix_qsize=8
+	-device pcie-root-port,id=slot1,slot=1,addr=0x10 -device nvme-subsys,id=disks
+	-device nvme,bus=slot1,serial=lab,subsys=disks,sriov_max_vfs=4,sriov_vq_flexible=8,sriov_vi_flexible=4,max_ioqpairs=12,msix_qsize=8
 	-device virtio-net-pci,addr=0x11,romfile=`)
 
 func TestHardwareSRIOVRebootsOnceAndBindsFunctions(t *testing.T) {
