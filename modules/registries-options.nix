@@ -7,9 +7,9 @@ let
     description = "URL that starts with http:// or https://, without credentials";
   };
 
-  # The time to dial includes the lookup, which there waits for cluster DNS as long as the provider says.
-  mirrorDialTimeout =
-    if dns.enable && dns.backend == "plain" then (if dns.guard.enable then 8 else dns.timeout + 3) else 3;
+  # The time to dial includes the lookup, which can wait for cluster DNS. The guard leaves glibc's 5 s.
+  lookupDelay =
+    if dns.enable && dns.backend == "plain" then (if dns.guard.enable then 5 else dns.timeout) else 0;
 
   connection = {
     caFile = lib.mkOption {
@@ -63,8 +63,8 @@ let
       };
       dialTimeout = lib.mkOption {
         type = lib.types.ints.positive;
-        default = mirrorDialTimeout;
-        defaultText = lib.literalMD "3, plus the wait for silent cluster DNS with the `plain` DNS back end";
+        default = 5 + lookupDelay;
+        defaultText = lib.literalMD "5, plus the wait for silent cluster DNS with the `plain` DNS back end";
         description = "Seconds to wait for a connection before trying the next server.";
       };
     };

@@ -84,6 +84,19 @@ in
       && !(config.systemd.paths ? slipway-dns-split);
   };
 
+  "with the plain form, a mirror's dial outlasts the wait for cluster DNS" = {
+    module = routed {
+      services.slipway.dns.backend = "plain";
+      services.slipway.dns.timeout = 7;
+      services.slipway.containerd.registries."docker.io".mirrors = [ "https://mirror.example.org" ];
+    };
+    check =
+      config:
+      lib.hasInfix "timeout:7" (openresolv config)
+      && lib.hasInfix ''dial_timeout = "12s"'' config.environment.etc."containerd/certs.d/docker.io/hosts.toml".text
+      && !config.services.dnsmasq.enable;
+  };
+
   "beside services.kubernetes" = {
     module = alone {
       services.kubernetes = {

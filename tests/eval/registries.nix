@@ -41,7 +41,7 @@ in
         inherit (hostsFile config "docker.io") text;
       in
       builtins.match ".*z\\.example.*a\\.example.*" text != null
-      && (builtins.fromTOML text).host."https://z.example.org".dial_timeout == "3s"
+      && (builtins.fromTOML text).host."https://z.example.org".dial_timeout == "5s"
       &&
         (builtins.fromTOML text).host."http://a.example.org/v2/hub" == {
           ca = ''/etc/a "b"\c.crt'';

@@ -29,6 +29,7 @@ in
       {
         url = "https://registry.example.test";
         inherit caFile;
+        dialTimeout = 30; # An emulated machine can take seconds to reach a live server.
       }
       "http://registry.example.test:5000"
     ];

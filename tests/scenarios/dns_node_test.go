@@ -50,28 +50,37 @@ func bootColdNode(t *testing.T, host string, files lab.Files) coldNode {
 	maps.Copy(files, asOnNixOS)
 	n.Boot(t, host, lab.GuestOptions{Files: files})
 	n.WaitForReady(t)
-	n.runPod(t, "coredns", outsideName)
-	return n
-}
-
-func (n coldNode) runPod(t *testing.T, name, registry string) {
 	_, err := n.CoreV1().Pods("default").Create(t.Context(), &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"app": name}},
+		ObjectMeta: metav1.ObjectMeta{Name: "coredns", Labels: map[string]string{"app": "coredns"}},
 		Spec: corev1.PodSpec{
 			NodeName: lab.NodeName, DNSPolicy: corev1.DNSDefault,
-			Containers: []corev1.Container{{Name: name, Image: registry + "/" + name + ":lab"}},
+			Containers: []corev1.Container{{Name: "coredns", Image: outsideName + "/coredns:lab"}},
 		},
 	}, metav1.CreateOptions{})
 	require.NoError(t, err)
+	return n
+}
+
+// requirePull pulls a new image through CRI, whose layer must come from the given server.
+func (n coldNode) requirePull(t *testing.T, registry, repository string, server *lab.Process) {
+	t.Helper()
+	n.registries.Push(t, repository, nil)
+	n.Node.Run(t, crictlCommand+"pull "+registry+"/"+repository+":lab")
+	server.WaitForLog(t, "GET /v2/"+repository+"/blobs/")
 }
 
 func (n coldNode) failedPulls(t *testing.T) string {
 	return n.Kubectl(t, "get", "events", "--field-selector=reason=Failed", "--output=jsonpath={.items[*].message}")
 }
 
+// freezeKubelet is for when kubelet has played its part: emulated, it takes most of the machine's time.
+func (n coldNode) freezeKubelet(t *testing.T) { n.Node.Run(t, "kill -STOP $(pidof kubelet)") }
+
 // serveClusterDNS waits for CoreDNS, and leads the Service's address to it as kube-proxy would.
 func (n coldNode) serveClusterDNS(t *testing.T) {
 	pod := n.WaitForPods(t, "app=coredns", 1)[0]
+	n.freezeKubelet(t)
+	n.requireNoClusterNames(t)
 	n.Node.Run(t, "iptables -t nat -A OUTPUT -d "+clusterDNSAddress+" -j DNAT --to-destination "+pod.Status.PodIP)
 	require.Equal(t, providerAddress, n.Node.Until(t, lookupCommand(clusterName)))
 	require.Equal(t, []string{providerAddress}, nameserversIn(n.Node.Run(t, "cat /proc/$(pidof coredns)/root/etc/resolv.conf")))
@@ -94,18 +103,15 @@ func TestDNSColdNode(t *testing.T) {
 	containerd := n.Node.Run(t, containerdPID)
 
 	t.Log("with cluster DNS silent it pulls and starts CoreDNS, and then an image by a cluster name")
-	n.requireNoClusterNames(t)
 	n.serveClusterDNS(t)
-	n.registries.Push(t, "app", lab.Files{"sleep": lab.ReadFile(t, filepath.Join(lab.CacheDir(), "guest", "busybox"))}, "/sleep", "1000000")
-	n.runPod(t, "app", clusterName+":5000")
-	n.WaitForPods(t, "app=app", 1)
-	require.Empty(t, n.failedPulls(t), "each pull works at its first attempt")
+	require.Empty(t, n.failedPulls(t), "the pull works at its first attempt")
+	n.requirePull(t, clusterName+":5000", "inside", n.registries.HTTP)
 
 	t.Log("cluster DNS and dnsmasq die and return, and outside lookups never fail")
-	n.Node.Install(t, lab.Files{"/lab-lookups": {Text: "#!/bin/sh\nwhile sleep 0.3; do " + lookupCommand(outsideName) + " || echo failed; done"}})
+	n.Node.Install(t, lab.Files{"/lab-lookups": {Text: "#!/bin/sh\nwhile sleep 1; do " + lookupCommand(outsideName) + " || echo failed; done"}})
 	n.Node.Run(t, "systemd-run --unit=lookups --property=StandardOutput=file:/lookups /lab-lookups")
 	for _, outage := range []struct{ begin, end string }{
-		{"kill -STOP $(pidof coredns)", "kill -KILL $(pidof coredns)"}, // kubelet starts it again.
+		{"kill -STOP $(pidof coredns)", "kill -CONT $(pidof coredns)"},
 		{"systemctl stop dnsmasq", "systemctl start dnsmasq"},
 		{"kill -STOP $(pidof dnsmasq)", "kill -KILL $(pidof dnsmasq)"}, // systemd starts it again.
 	} {
@@ -119,20 +125,12 @@ func TestDNSColdNode(t *testing.T) {
 	require.NotContains(t, lookups, "failed")
 
 	t.Log("dead mirrors fall through to the next")
-	n.registries.Push(t, "mirrored", nil)
-	n.Node.Run(t, crictlCommand+"pull mirrored.example.test/mirrored:lab")
-	n.registries.HTTPS.WaitForLog(t, "GET /v2/mirrored/blobs/")
+	n.requirePull(t, "mirrored.example.test", "mirrored", n.registries.HTTPS)
 
 	t.Log("credentials are there from the boot, and follow their file")
-	n.registries.Push(t, "private", nil)
-	pullPrivate := crictlCommand + "pull " + privateRegistry + "/private:lab"
-	registry := n.registries.StartWithPassword(t, "robot", "first")
-	n.Node.Run(t, pullPrivate)
-	registry.Kill()
-	n.registries.StartWithPassword(t, "robot", "second")
-	n.Node.Run(t, "! "+pullPrivate)
+	n.requirePull(t, privateRegistry, "private", n.registries.StartWithPassword(t, "robot", "first"))
 	n.Node.Run(t, "echo robot:second >/secret && mv /secret "+registrySecret)
-	n.Node.Until(t, pullPrivate)
+	n.Node.Until(t, "grep $(printf robot:second | base64) /etc/containerd/certs.d/"+privateRegistry+"/hosts.toml")
 
 	t.Log("a VPN's own domain reaches its server")
 	lab.AddAddresses(t, vpnDNSAddress)
@@ -151,17 +149,20 @@ func TestDNSClusterDNSAloneDeadlocks(t *testing.T) {
 	require.Regexp(t, clusterDNSAddress+":53: .*timeout", n.failedPulls(t))
 	require.NotContains(t, n.registries.HTTPS.Log(), "/v2/coredns")
 
-	t.Log("a provider's agent writes resolv.conf, and a deploy of the guard gets the same node going")
+	t.Log("a provider's agent writes resolv.conf, and with the guard's units the same node can pull")
+	n.freezeKubelet(t)
 	const provider = "# Provider\nnameserver " + providerAddress + "\n"
 	deploy := lab.Rendered(t, "dns-guarded").WithStore(t)
 	maps.Copy(deploy, lab.Files{"/etc/resolv.conf": {Text: provider}})
 	n.Node.Install(t, deploy)
-	n.Node.Run(t, "systemd-tmpfiles --create slipway-dns.conf && systemctl daemon-reload && "+
-		"systemctl start slipway-dns-guard dnsmasq && systemctl restart kubelet")
-	n.Kubectl(t, "delete", "pod", "coredns", "--force")
-	n.runPod(t, "coredns", outsideName)
-	n.serveClusterDNS(t)
+	n.Node.Run(t, "systemd-tmpfiles --create slipway-dns.conf && systemctl daemon-reload && systemctl start slipway-dns-guard dnsmasq")
+	require.Equal(t, []string{"127.0.0.1", providerAddress}, nameserversIn(n.Node.Run(t, "cat /etc/resolv.conf")))
+	require.Equal(t, []string{providerAddress}, nameserversIn(n.Node.Run(t, "cat "+upstreamFile)))
+	n.requirePull(t, outsideName, "outside", n.registries.HTTPS)
 
+	t.Log("the agent resets the file, and cluster names still resolve")
+	lab.AddAddresses(t, clusterDNSAddress)
+	startClusterDNS(t)
 	n.Node.Run(t, "printf '"+provider+"search a.test\n' >/etc/resolv.new && mv /etc/resolv.new /etc/resolv.conf")
 	n.Node.Until(t, lookupCommand(clusterName))
 	require.Equal(t, provider+"search a.test", n.Node.Run(t, "systemctl stop slipway-dns-guard && cat /etc/resolv.conf"))

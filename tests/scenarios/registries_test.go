@@ -16,6 +16,7 @@ import (
 const (
 	crictlCommand   = "crictl --runtime-endpoint=unix:///run/containerd/containerd.sock --timeout=5m "
 	privateRegistry = "private.example.test:5001"
+	criTable        = "version = 2\n[plugins.\"io.containerd.grpc.v1.cri\"]\n"
 	registrySecret  = "/var/lib/secrets/registry"
 )
 
@@ -122,6 +123,20 @@ func TestDNSRegistries(t *testing.T) {
 	})
 	containerd.Kill()
 
+	t.Run("a pause image is pulled with the node's credentials, and pinned", func(t *testing.T) {
+		const pause, override = privateRegistry + "/pause:lab", "/etc/containerd/slipway.d/pause.toml"
+		defer h.Run(t, "rm "+override)
+		h.Install(t, lab.Files{
+			override:    {Text: criTable + `sandbox_image = "` + pause + `"`},
+			"/pod.json": {Text: `{"metadata": {"name": "a", "namespace": "a", "uid": "a"}, "linux": {"security_context": {"namespace_options": {"network": 2}}}}`},
+		})
+		h.registries.StartWithPassword(t, "robot", "other")
+		h.registries.Push(t, "pause", nil)
+		h.startContainerd(t)
+		out, _ := h.Try(crictlCommand + "runp /pod.json") // The image has no program, so it ends after the pull.
+		require.Contains(t, h.Run(t, crictlCommand+"inspecti "+pause), `"pinned": true`, out)
+	})
+
 	// containerd has run without a drop-in so far. Each of these is there first, with the registries to come.
 	for _, c := range []struct {
 		file    string
@@ -157,12 +172,11 @@ func TestDNSRegistries(t *testing.T) {
 	})
 
 	t.Run("what evaluation refuses does fail", func(t *testing.T) {
-		const table = "version = 2\n[plugins.\"io.containerd.grpc.v1.cri\"]\n"
 		for message, settings := range map[string]string{
 			"`mirrors` cannot be set":  "registry.config_path = \"/a\"\nregistry.mirrors.a.endpoint = [\"http://a.test\"]",
 			"no corresponding runtime": `containerd.default_runtime_name = "absent"`,
 		} {
-			h.Install(t, lab.Files{"/etc/containerd/conf.d/99-nvidia.toml": {Text: table + settings}})
+			h.Install(t, lab.Files{"/etc/containerd/conf.d/99-nvidia.toml": {Text: criTable + settings}})
 			broken := lab.Start(t, h.Command(h.UnitCommand(t, "containerd")))
 			require.NotZero(t, broken.Wait(t))
 			require.Contains(t, broken.Log(), message)

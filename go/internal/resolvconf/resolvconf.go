@@ -112,6 +112,8 @@ func ReadOpen(file *os.File) (string, error) {
 		return "", fmt.Errorf("%s is larger than %d KiB: name a resolv.conf", file.Name(), MaxSize>>10)
 	case slices.Contains(content, 0):
 		return "", fmt.Errorf("%s is binary or UTF-16, which no resolver reads: save it as plain text", file.Name())
+	case slices.Contains(content, '\r') && !slices.Contains(content, '\n'):
+		return "", fmt.Errorf("%s ends its lines with CR alone, which no resolver reads: save it with LF", file.Name())
 	}
 	return string(content), nil
 }
