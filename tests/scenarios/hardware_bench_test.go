@@ -45,7 +45,14 @@ func BenchmarkHardwarePrepare(b *testing.B) {
 	require.NoError(b, syscall.Mount(sys, "/sys", "", syscall.MS_BIND, ""))
 	b.Cleanup(func() { require.NoError(b, syscall.Unmount("/sys", syscall.MNT_DETACH)) })
 
+	cpuTime := func() float64 {
+		var usage syscall.Rusage
+		require.NoError(b, syscall.Getrusage(syscall.RUSAGE_CHILDREN, &usage))
+		return float64(usage.Utime.Nano() + usage.Stime.Nano())
+	}
+	before := cpuTime()
 	for b.Loop() {
 		require.Equal(b, "the hardware is as declared\n", lab.MustRun(b, "slipway", "prepare", "--config", config, "--state-dir", dir))
 	}
+	b.ReportMetric((cpuTime()-before)/float64(b.N), "cpu-ns/op") // Other work on the machine hardly moves this.
 }

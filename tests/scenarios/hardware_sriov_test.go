@@ -145,6 +145,7 @@ func TestHardwareArgumentThatNeverAppearsEndsInAFailedUnit(t *testing.T) {
 	l.Node.Install(t, lab.Files{hardwareEntry: lab.Rendered(t, sriovHost)[hardwareEntry]})
 	declaration := redeclared(t, sriovHost, "")
 	requirePrepare(t, l.Node, declaration, "--state-dir=/run/volatile", 1, "could not be remembered in /run/volatile")
+	l.Node.Run(t, "systemctl stop scuttle") // It would record this Node, and that forbids a reboot for good.
 	reimaged := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: lab.NodeName}}
 	reimaged.Status.NodeInfo.BootID = "before the disk was replaced"
 	_, err := l.CoreV1().Nodes().Create(t.Context(), reimaged, metav1.CreateOptions{})
