@@ -2,10 +2,13 @@ package scenarios
 
 import (
 	"fmt"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/stretchr/testify/require"
 
 	"slipway/tests/lab"
 )
@@ -85,9 +88,13 @@ spec:
 		}
 		path := lab.WriteFile(b, filepath.Join(dir, name+".yaml"), []byte(file))
 		b.Run(name, func(b *testing.B) {
+			var busy time.Duration
 			for b.Loop() {
-				lab.MustRun(b, "slipway-addons", "plan", path)
+				cmd := exec.Command(lab.Tool(b, "slipway-addons"), "plan", path)
+				require.NoError(b, cmd.Run())
+				busy += cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
 			}
+			b.ReportMetric(busy.Seconds()/float64(b.N), "cpu-s/op")
 		})
 	}
 }

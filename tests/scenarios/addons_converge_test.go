@@ -57,7 +57,7 @@ func TestAddonsSecondRun(t *testing.T) {
 
 	t.Run("it brings back what was deleted", func(t *testing.T) {
 		l.Kubectl(t, "delete", "--namespace=app", "configmap/app-settings", "configmap/metrics")
-		l.apply(t, 0, file("extra: true, hook: true", "post: [queue.yaml, metrics.yaml]"))
+		l.apply(t, 0, first)
 		assert.Equal(t, "hello", l.field(t, "app", "configmap/app-settings", ".data.greeting"))
 		assert.Equal(t, "temperature", l.field(t, "app", "configmap/metrics", ".data.counters"))
 	})
@@ -97,7 +97,7 @@ func TestAddonsSecondRun(t *testing.T) {
 
 func TestAddonsKilled(t *testing.T) {
 	l := startAddonLab(t)
-	const shortLease = "--lease-duration=2s"
+	const shortLease = "--lease-duration=3s"
 
 	// Helm refuses to touch a release that a killed run left pending: helm/helm#10599.
 	for _, action := range []string{"install", "upgrade"} {

@@ -44,6 +44,9 @@ func startAddonLab(t testing.TB, flags ...string) *addonLab {
 	l.kubeconfig = l.UserKubeconfig(t, addonUser, "system:masters")
 	l.StartControllers(t, "deployment,replicaset,daemonset,job,ttl-after-finished,endpoint,endpointslice")
 	startAddonKubelet(t, l.Cluster)
+	// The scenarios' short deadlines must not be spent on the controllers' start.
+	l.Kubectl(t, "create", "deployment", "first", "--namespace=kube-public", "--image=localhost/first")
+	l.Kubectl(t, "rollout", "status", "deployment/first", "--namespace=kube-public", "--timeout=3m")
 	return l
 }
 

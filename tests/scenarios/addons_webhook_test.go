@@ -138,6 +138,24 @@ func TestAddonsLateWebhook(t *testing.T) {
 		assert.Contains(t, run.Log(), "only its endpoint was checked")
 	})
 
+	t.Run("a probe reaches a webhook that is choosy, and is not applied", func(t *testing.T) {
+		file := queueing("choosy", `match: "object.metadata.name == 'batch'"`, "queue.yaml")
+		run := l.begin(t, strings.Replace(file, "post:", "probes:", 1))
+		run.WaitForLog(t, `failed calling webhook "choosy.example.org"`)
+		serveAddonWebhook(t, "choosy", l.CA)
+		require.Zero(t, run.Wait(t))
+		assert.NotContains(t, run.Log(), "only its endpoint was checked")
+		assert.Empty(t, l.field(t, "choosy", "queue/batch", ".metadata.name"))
+	})
+
+	t.Run("an upgrade applies the chart's crds folder", func(t *testing.T) {
+		serveAddonWebhook(t, "ignored", l.CA)
+		l.write(t, "queueing/crds/queues.yaml", strings.Replace(
+			lab.ReadFile(t, "testdata/addons/queueing/crds/queues.yaml").Text, "plural: queues", "plural: queues, shortNames: [q]", 1))
+		l.apply(t, 0, queueing("ignored", "", ""))
+		assert.Equal(t, "q", l.field(t, "", "crd/queues.example.org", ".spec.names.shortNames[0]"))
+	})
+
 	t.Run("a conversion webhook must convert", func(t *testing.T) {
 		l.write(t, "converted.yaml", `
 		apiVersion: apiextensions.k8s.io/v1

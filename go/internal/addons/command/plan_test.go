@@ -172,7 +172,7 @@ addons:
 }
 
 func TestBadUsage(t *testing.T) {
-	workspace(t, map[string]string{"f": "addons: [{name: a}]", "two": "addons: [{name: a, pree: b}, {nmae: c}]"})
+	workspace(t, map[string]string{"f": "addons: [{name: a}]", "two": "addons: [{name: a, pree: b}, {title: c}]"})
 	for args, want := range map[string]string{
 		"plan":                        "give one add-on file",
 		"plan none":                   "cannot read none (no such file or directory)",

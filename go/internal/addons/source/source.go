@@ -40,7 +40,7 @@ type Error struct {
 	Message string
 }
 
-func (e *Error) Error() string { return e.Position.String() + ": " + e.Message }
+func (e *Error) Error() string { return e.String() + ": " + e.Message }
 
 // Errorf reports a mistake at the position.
 func (p Position) Errorf(format string, args ...any) error {

@@ -2,3 +2,4 @@ failurePolicy: Fail
 operation: CREATE
 caBundle: ""
 gate: ""
+match: "true"

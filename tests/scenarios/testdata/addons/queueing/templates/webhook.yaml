@@ -33,6 +33,8 @@ webhooks:
     failurePolicy: {{ .Values.failurePolicy }}
     namespaceSelector:
       matchLabels: {kubernetes.io/metadata.name: {{ .Release.Namespace }}}
+    matchConditions:
+      - {name: match, expression: {{ .Values.match | quote }}}
     rules:
       - {apiGroups: [example.org], apiVersions: [v1], resources: [queues], operations: [{{ .Values.operation }}]}
     clientConfig:
