@@ -9,8 +9,11 @@
     ./images.nix
     ./kubelet.nix
     ./kubelet-credential.nix
+    ./leave.nix
     ./node-system.nix
     ./ordering.nix
+    ./other-kubelets.nix
+    ./reboot.nix
     ./registries.nix
     ./scuttle.nix
     ./scuttle-checks.nix

@@ -1,5 +1,10 @@
 # Configurations in which a departure cannot work.
-{ config, lib, ... }:
+{
+  config,
+  lib,
+  options,
+  ...
+}:
 let
   slipway = config.services.slipway;
   cfg = slipway.scuttle;
@@ -19,8 +24,17 @@ let
   inhibitLimit = toString config.services.logind.settings.Login.InhibitDelayMaxSec;
   inhibitSeconds = builtins.match "([0-9]+)s?" inhibitLimit;
 
+  # Our own settings for a unit do not make it exist. A package's units cannot be seen without a build.
+  exists =
+    name:
+    lib.any (
+      definition:
+      !lib.hasPrefix (toString ./.) (toString definition.file) && definition.value ? ${lib.removeSuffix ".service" name}
+    ) options.systemd.services.definitionsWithLocations
+    || lib.hasInfix "\nExecStart=" (toString (config.systemd.units.${name}.text or ""));
+
   mustExist = option: {
-    assertion = cfg.${option} == null || config.systemd.units ? ${cfg.${option}};
+    assertion = cfg.${option} == null || exists cfg.${option};
     message = ''
       services.slipway.scuttle.${option} is "${toString cfg.${option}}", but this machine has no such unit, so
       nothing would be ordered against it. Name the right unit, or set services.slipway.enable.
@@ -80,6 +94,13 @@ in
         message = ''
           Only AWS gives rebalance advice. Set services.slipway.scuttle.platform = "aws", or remove
           services.slipway.scuttle.rebalance.
+        '';
+      }
+      {
+        assertion = config.services.k3s.enable && cfg.kubeletService == "k3s.service" -> cfg.criService != null;
+        message = ''
+          k3s's containerd stops with k3s, and the clean-up must come before that. Remove
+          services.slipway.scuttle.criService.
         '';
       }
       (mustExist "kubeletService")

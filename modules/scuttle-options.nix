@@ -31,7 +31,7 @@ in
     kubeconfigPath = lib.mkOption {
       type = lib.types.nullOr lib.types.path;
       default = if slipway.kubelet.enable then slipway.kubelet.kubeconfigPath else null;
-      defaultText = lib.literalMD "that of Slipway's kubelet";
+      defaultText = lib.literalMD "that of the kubelet in this configuration";
       description = "kubelet's kubeconfig. It need not exist yet when the units start.";
     };
 
@@ -89,7 +89,10 @@ in
     criService = lib.mkOption {
       type = lib.types.nullOr slipwayTypes.unit;
       default = "containerd.service";
-      description = "The unit that runs the container runtime, or null if it has none of its own.";
+      description = ''
+        The unit that runs the container runtime: `kubeletService` itself where the runtime is its child,
+        as with k3s, or null if there is none to order against.
+      '';
     };
 
     criSocket = lib.mkOption {

@@ -1,6 +1,8 @@
 # The units that take a node down. systemd stops them in the reverse of their start order:
 #
 #   network, apiUnits → runtime → containers' scopes → scuttle-clear-pods → kubelet → scuttle
+#
+# Where one unit is both kubelet and the runtime, as with k3s, it has the runtime's place.
 {
   config,
   lib,
@@ -24,12 +26,14 @@ let
   ]
   ++ cfg.apiUnits;
   runtime = lib.optional (cfg.criService != null) cfg.criService;
+  bundled = cfg.criService == cfg.kubeletService;
 
   # NixOS gives a control plane's Node no label, so only the configuration can tell.
   isControlPlane =
     config.services.kubernetes.apiserver.enable
     || config.services.etcd.enable
-    || (config.services.k3s.enable && config.services.k3s.role == "server");
+    || (config.services.k3s.enable && config.services.k3s.role == "server")
+    || (config.services.rke2.enable && config.services.rke2.role == "server");
 
   given = lib.filterAttrs (_: value: value != null && value != [ ]);
 
@@ -38,6 +42,8 @@ let
     control-plane = if isControlPlane then true else null;
     evict-last = cfg.evictLast;
     never-evict = cfg.neverEvict;
+    lock-group = if slipway.reboot.enable then slipway.reboot.group else null;
+    lock-slots = if slipway.reboot.enable then toString slipway.reboot.slots else null;
     channel-id = cfg.slack.channelId;
     token-file = cfg.slack.tokenFile;
     webhook-file = cfg.slack.webhookFile;
@@ -82,11 +88,7 @@ let
   # The dash keeps a doubtful verdict from failing a boot or a deploy. The journal has the reason.
   clearPods =
     timeout:
-    "-"
-    + command "clear-pods" [
-      "--kubelet-stopped"
-      "--timeout=${toString timeout}s"
-    ];
+    "-" + command "clear-pods" (lib.optional (!bundled) "--kubelet-stopped" ++ [ "--timeout=${toString timeout}s" ]);
 in
 {
   config = lib.mkIf cfg.enable {
@@ -114,6 +116,7 @@ in
       # The drain needs kubelet to stop the pods that it evicts.
       after = [
         cfg.kubeletService
+        "scuttle-clear-pods.service"
         "systemd-logind.service"
       ]
       ++ network;
@@ -139,7 +142,7 @@ in
       description = "Pod sandbox clean-up around kubelet";
       wantedBy = [ cfg.kubeletService ];
       partOf = [ cfg.kubeletService ];
-      before = [ cfg.kubeletService ];
+      before = lib.optional (!bundled) cfg.kubeletService;
       wants = [ "network-online.target" ];
       # It must still reach the API server and the runtime when it stops.
       after = runtime ++ network;
@@ -150,7 +153,8 @@ in
       serviceConfig = {
         Type = "oneshot";
         RemainAfterExit = true;
-        ExecStart = clearPods clearAtStartTimeout;
+        # A bundled kubelet is running by now, so it falls to the daemon to clear what a former Node left.
+        ExecStart = lib.mkIf (!bundled) (clearPods clearAtStartTimeout);
         ExecStop = clearPods clearTimeout;
         TimeoutStartSec = clearAtStartTimeout + margin;
         TimeoutStopSec = clearTimeout + margin;

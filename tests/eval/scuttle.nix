@@ -71,6 +71,55 @@ in
       && !(config.systemd.units ? "kubelet.service");
   };
 
+  "notices, Slack, metrics and selectors reach the daemon as text" = {
+    module = scuttle {
+      platform = "aws";
+      rebalance = true;
+      metrics = {
+        enable = true;
+        address = "::1";
+      };
+      slack.webhookFile = "/var/lib/secrets/100% $HOME";
+      evictLast = [ "ceph:app in (a, b)" ];
+    };
+    check =
+      config:
+      lib.all (text: lib.hasInfix ''"${text}"'' (daemon config).serviceConfig.ExecStart) [
+        "--platform=aws"
+        "--rebalance=true"
+        "--metrics-address=[::1]:9753"
+        "--webhook-file=/var/lib/secrets/100%% $$HOME"
+        "--evict-last=ceph:app in (a, b)"
+      ]
+      && (builtins.fromJSON config.environment.etc."slipway/flags.json".text).evict-last == [ "ceph:app in (a, b)" ];
+  };
+
+  "no metrics and no metadata service by default" = {
+    module = worker;
+    check = config: builtins.match ".*(metrics|platform).*" (daemon config).serviceConfig.ExecStart == null;
+  };
+
+  "a Slack channel without a token" = {
+    module = scuttle { slack.channelId = "C1"; };
+    refused = "work only together";
+  };
+
+  "two ways to Slack" = {
+    module = scuttle {
+      slack = {
+        channelId = "C1";
+        tokenFile = "/a";
+        webhookFile = "/b";
+      };
+    };
+    refused = "Keep one";
+  };
+
+  "rebalance advice without AWS" = {
+    module = scuttle { rebalance = true; };
+    refused = "Only AWS";
+  };
+
   "no kubeconfig" = {
     module = scuttle { kubeconfigPath = null; };
     refused = "kubeconfigPath";
@@ -102,12 +151,7 @@ in
         enable = true;
         gracefulNodeShutdown.enable = true;
       };
-      services.slipway.scuttle = {
-        enable = true;
-        kubeletService = "k3s";
-        criService = null;
-        kubeconfigPath = "/var/lib/rancher/k3s/agent/kubelet.kubeconfig";
-      };
+      services.slipway.scuttle.enable = true;
     };
     warned = "graceful shutdown is on";
   };

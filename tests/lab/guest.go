@@ -2,6 +2,7 @@ package lab
 
 import (
 	"crypto/ed25519"
+	"fmt"
 	"maps"
 	"os"
 	"os/exec"
@@ -18,6 +19,7 @@ import (
 
 // GuestOptions change the emulated machine. The NixOS VM tests ignore them.
 type GuestOptions struct {
+	number     int                   // As the host's lab.number.
 	Files      Files                 // Laid over the rendered files before the first boot.
 	QEMU       []string              // Further arguments for QEMU.
 	KernelArgs func(boot int) string // Further kernel arguments for each boot, counted from 0.
@@ -97,13 +99,13 @@ func guestFiles(t testing.TB, host string, key ssh.PublicKey, secrets, extra Fil
 func startNetwork(t testing.TB) {
 	t.Helper()
 	t.Cleanup(func() {
-		for _, link := range []string{"tap0", "lab0"} {
+		for _, link := range []string{"tap1", "tap2", "lab0"} {
 			require.NoError(t, exec.Command("ip", "link", "delete", link).Run())
 		}
 	})
 	for _, command := range []string{
 		"link add lab0 type bridge", "address add " + ControlPlaneAddress + "/24 dev lab0", "link set lab0 up",
-		"tuntap add tap0 mode tap", "link set tap0 master lab0 up",
+		"tuntap add tap1 mode tap", "link set tap1 master lab0 up", "tuntap add tap2 mode tap", "link set tap2 master lab0 up",
 	} {
 		MustRun(t, "ip", strings.Fields(command)...)
 	}
@@ -119,44 +121,53 @@ func startGuest(t testing.TB, host string, secrets Files, options GuestOptions) 
 
 	dir, base := t.TempDir(), filepath.Join(CacheDir(), "guest")
 	disk, console := filepath.Join(dir, "disk.qcow2"), filepath.Join(dir, "console")
-	payload := WriteFile(t, filepath.Join(dir, "files.tar"), guestFiles(t, host, key.PublicKey(), secrets, options.Files).Tar(t))
+	node := newNode(options.number, host, key)
+	files := guestFiles(t, host, key.PublicKey(), secrets, options.Files)
+	files["/etc/lab-address"] = checkout.File{Text: "ADDRESS=" + node.address + "\n"}
+	payload := WriteFile(t, filepath.Join(dir, "files.tar"), files.Tar(t))
 	MustRun(t, "qemu-img", "create", "-f", "qcow2", "-F", "raw", "-b", filepath.Join(base, "root.img"), disk)
 
 	qemu := append(accelerator(), "-nodefaults", "-display", "none", "-no-reboot", "-machine", "q35", "-m", "2048",
 		"-kernel", filepath.Join(base, "kernel"), "-initrd", filepath.Join(base, "initrd"), "-serial", "file:"+console,
 		"-drive", "if=virtio,cache=unsafe,file="+disk, "-drive", "if=virtio,format=raw,readonly=on,file="+payload,
-		"-netdev", "tap,id=net,ifname=tap0,script=no,downscript=no", "-device", "virtio-net-pci,netdev=net,romfile=")
+		"-netdev", fmt.Sprintf("tap,id=net,ifname=tap%d,script=no,downscript=no", options.number),
+		"-device", fmt.Sprintf("virtio-net-pci,netdev=net,romfile=,mac=52:54:00:00:00:%02d", options.number))
 	qemu = append(qemu, options.QEMU...)
 	program := Tool(t, "qemu-system-x86_64")
 
 	// QEMU ends at each reboot and is started again, so that the kernel arguments can change.
-	off := make(chan struct{})
-	go func() {
-		defer close(off)
-		for boot := 0; ; boot++ {
-			args := "root=/dev/vda rw init=/lab-init console=ttyS0 loglevel=1 net.ifnames=0 mitigations=off audit=0 " +
-				"norandmaps init_on_alloc=0 no_timer_check cryptomgr.notests systemd.show_status=no systemd.getty_auto=no systemd.ssh_auto=no"
-			if options.KernelArgs != nil {
-				args += " " + options.KernelArgs(boot)
-			}
-			if out, err := exec.CommandContext(t.Context(), program, append(qemu, "-append", args)...).CombinedOutput(); err != nil {
-				if t.Context().Err() == nil {
-					t.Errorf("QEMU: %v: %s", err, out)
-				}
-				return
-			}
-			if output, _ := os.ReadFile(console); !strings.Contains(string(output), "reboot: Restarting system") {
-				return
-			}
+	boots := 0
+	run := func() (again bool) {
+		args := "root=/dev/vda rw init=/lab-init console=ttyS0 loglevel=1 net.ifnames=0 mitigations=off audit=0 " +
+			"norandmaps init_on_alloc=0 no_timer_check cryptomgr.notests systemd.show_status=no systemd.getty_auto=no systemd.ssh_auto=no"
+		if options.KernelArgs != nil {
+			args += " " + options.KernelArgs(boots)
 		}
-	}()
+		boots++
+		out, err := exec.CommandContext(t.Context(), program, append(qemu, "-append", args)...).CombinedOutput()
+		if err != nil && t.Context().Err() == nil {
+			t.Errorf("QEMU: %v: %s", err, out)
+		}
+		output, _ := os.ReadFile(console)
+		return err == nil && strings.Contains(string(output), "reboot: Restarting system")
+	}
+	node.powerOn = func() {
+		off := make(chan struct{})
+		node.off = off
+		go func() {
+			defer close(off)
+			for run() {
+			}
+		}()
+	}
+	node.powerOn()
 	t.Cleanup(func() {
-		<-off
+		<-node.off
 		if output, _ := os.ReadFile(console); t.Failed() {
 			t.Logf("end of the guest's console:\n%s", lastLines(string(output), 10))
 		}
 	})
-	return &Node{key: key, off: off}
+	return node
 }
 
 // accelerator uses KVM only where the CPU has it: /dev/kvm alone proves nothing. Emulation is cheapest

@@ -1,7 +1,9 @@
 package lab
 
 import (
+	"fmt"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -18,7 +20,6 @@ const (
 	NodeName            = "worker-1"
 	NodeAddress         = "192.168.1.2"
 	ControlPlaneAddress = "192.168.1.1"
-	podNetwork          = "10.244.1.0/24"
 )
 
 // Lab is a control plane and one node.
@@ -42,7 +43,6 @@ func New(t testing.TB) *Lab {
 	if !attached() {
 		startNetwork(t)
 	}
-	MustRun(t, "ip", "route", "replace", podNetwork, "via", NodeAddress)
 	l := &Lab{ControlPlane: StartControlPlane(t, ControlPlaneOptions{Address: ControlPlaneAddress, Port: "6443"})}
 	l.StartControllers(t, "*")
 	l.StartScheduler(t)
@@ -53,25 +53,45 @@ func New(t testing.TB) *Lab {
 // Boot gives a host its secrets and boots it. In a NixOS VM test, that host has booted already.
 func (l *Lab) Boot(t testing.TB, host string, options GuestOptions) {
 	t.Helper()
-	credential := l.NodeCredential(t, NodeName)
+	options.number = 1
+	l.boot(t, host, options)
+}
+
+// BootSecond boots a host whose lab.number is 2, and returns the lab as it is with that node.
+func (l *Lab) BootSecond(t testing.TB, host string) *Lab {
+	t.Helper()
+	second := &Lab{ControlPlane: l.ControlPlane}
+	second.boot(t, host, GuestOptions{number: 2})
+	return second
+}
+
+func newNode(number int, host string, key ssh.Signer) *Node {
+	return &Node{Name: fmt.Sprint("worker-", number), address: fmt.Sprint("192.168.1.", number+1), key: key, generation: host}
+}
+
+func (l *Lab) boot(t testing.TB, host string, options GuestOptions) {
+	t.Helper()
+	node := newNode(options.number, host, nil)
+	MustRun(t, "ip", "route", "replace", fmt.Sprintf("10.244.%d.0/24", options.number), "via", node.address)
+	credential := l.NodeCredential(t, node.Name)
 	secrets := Files{
 		"/var/lib/secrets/ca.crt":   {Text: string(l.CA.Cert)},
 		"/var/lib/secrets/node.crt": {Text: string(credential.Cert)},
 		"/var/lib/secrets/node.key": {Text: string(credential.Key)},
 	}
 	if attached() {
-		l.attach(t, host, secrets)
+		l.attach(t, node, secrets)
 	} else {
 		l.Node = startGuest(t, host, secrets, options)
 	}
 }
 
-func (l *Lab) attach(t testing.TB, host string, secrets Files) {
+func (l *Lab) attach(t testing.TB, node *Node, secrets Files) {
 	t.Helper()
-	require.Equal(t, host, os.Getenv(attachedVariable), "the VM test booted another host than the scenario needs")
+	require.Contains(t, strings.Fields(os.Getenv(attachedVariable)), node.generation, "the VM test booted another host than the scenario needs")
 	key, err := ssh.ParsePrivateKey([]byte(ReadFile(t, os.Getenv("SLIPWAY_LAB_SSH_KEY")).Text))
 	require.NoError(t, err)
-	l.Node = &Node{key: key}
+	l.Node, node.key = node, key
 	l.Node.BootID(t)
 	l.Node.Install(t, secrets)
 }
@@ -94,7 +114,7 @@ func (l *Lab) WaitForReady(t testing.TB) *corev1.Node {
 func (l *Lab) WaitForNode(t testing.TB, description string, is func(*corev1.Node) bool) *corev1.Node {
 	t.Helper()
 	for start := time.Now(); time.Since(start) < Patience; time.Sleep(500 * time.Millisecond) {
-		if node, err := l.CoreV1().Nodes().Get(t.Context(), NodeName, metav1.GetOptions{}); err == nil && is(node) {
+		if node, err := l.CoreV1().Nodes().Get(t.Context(), l.Node.Name, metav1.GetOptions{}); err == nil && is(node) {
 			return node
 		}
 	}

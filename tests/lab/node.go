@@ -17,9 +17,14 @@ const Patience = 8 * time.Minute
 
 // Node is the machine under test, reached over SSH: the lab's guest, or the worker of a NixOS VM test.
 type Node struct {
-	key    ssh.Signer
-	client *ssh.Client
-	off    <-chan struct{}
+	Name    string
+	address string
+	key     ssh.Signer
+	client  *ssh.Client
+	off     <-chan struct{}
+	powerOn func()
+	// generation is the host whose files the node has now.
+	generation string
 }
 
 // Try runs a shell command on the node, and returns its standard output.
@@ -52,7 +57,7 @@ func (n *Node) session() (*ssh.Session, error) {
 		_ = client.Close()
 		n.client = nil
 	}
-	conn, err := net.DialTimeout("tcp", NodeAddress+":22", 2*time.Second)
+	conn, err := net.DialTimeout("tcp", n.address+":22", 2*time.Second)
 	if err != nil {
 		return nil, err
 	}
@@ -130,4 +135,11 @@ func (n *Node) WaitForPowerOff(t testing.TB) {
 	case <-time.After(Patience):
 		t.Fatal("the guest did not power off")
 	}
+}
+
+// PowerOn boots the lab's guest again after a power-off, and waits until it answers.
+func (n *Node) PowerOn(t testing.TB) {
+	t.Helper()
+	n.powerOn()
+	n.BootID(t)
 }

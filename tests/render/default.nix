@@ -100,6 +100,12 @@ let
           "/etc/systemd/system/${name}${lib.optionalString (isDropIn name unit) ".d/overrides.conf"}" = unit.text;
         }
       )
+      # Without their hashes, only their content tells that these have changed.
+      // forEach (lib.filterAttrs (name: service: units ? "${name}.service" && service.restartTriggers != [ ]) config.systemd.services) (
+        _: service: {
+          ${builtins.unsafeDiscardStringContext service.unitConfig.X-Restart-Triggers} = toString service.restartTriggers;
+        }
+      )
       // config.lab.render.files;
 
       failed = lib.filter (check: !check.assertion) (lib.concatLists (ours options.assertions));

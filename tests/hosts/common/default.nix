@@ -1,7 +1,21 @@
 # What every host of the lab has, in the guest and in the NixOS VM tests alike.
-{ lib, pkgs, ... }:
+{
+  config,
+  lib,
+  pkgs,
+  ...
+}:
+let
+  inherit (config.lab) number;
+in
 {
   imports = [ ../../../modules ];
+
+  options.lab.number = lib.mkOption {
+    type = lib.types.ints.positive;
+    default = 1;
+    description = "Which of the lab's nodes this is. Its name, address and pod network follow.";
+  };
 
   options.lab.render = {
     units = lib.mkOption {
@@ -25,12 +39,12 @@
     enable = true;
 
     kubelet = {
-      nodeName = "worker-1";
+      nodeName = "worker-${toString number}";
       server = "https://192.168.1.1:6443";
       caFile = "/var/lib/secrets/ca.crt";
       certFile = lib.mkDefault "/var/lib/secrets/node.crt";
       keyFile = lib.mkDefault "/var/lib/secrets/node.key";
-      extraArgs = [ "--node-ip=192.168.1.2" ];
+      extraArgs = [ "--node-ip=192.168.1.${toString (number + 1)}" ];
       labels."example.org/pool" = "lab";
       # Ready is reported sooner.
       settings.nodeStatusUpdateFrequency = "3s";
@@ -44,7 +58,7 @@
           isDefaultGateway = true;
           ipam = {
             type = "host-local";
-            subnet = "10.244.1.0/24";
+            subnet = "10.244.${toString number}.0/24";
           };
         };
       };

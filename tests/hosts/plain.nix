@@ -1,0 +1,4 @@
+# The generation before Slipway protected the node.
+{
+  services.slipway.scuttle.enable = false;
+}

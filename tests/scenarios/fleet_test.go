@@ -1,0 +1,200 @@
+package scenarios
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"slipway/tests/lab"
+)
+
+// askService asks a Service's ready endpoints for a page, as kube-proxy would choose them.
+func askService(ctx context.Context, l *lab.Lab, name string) error {
+	endpoints, err := l.DiscoveryV1().EndpointSlices("default").List(ctx, metav1.ListOptions{LabelSelector: "kubernetes.io/service-name=" + name})
+	if err != nil {
+		return err
+	}
+	err = fmt.Errorf("no ready endpoint at %s", time.Now().Format(time.TimeOnly))
+	for _, slice := range endpoints.Items {
+		for _, endpoint := range slice.Endpoints {
+			if !*endpoint.Conditions.Ready {
+				continue
+			}
+			var response *http.Response
+			client := http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+			if response, err = client.Get("http://" + endpoint.Addresses[0]); err == nil {
+				return response.Body.Close()
+			}
+		}
+	}
+	return err
+}
+
+// keepAsking is a client of a Service. stop returns how often it was answered.
+func keepAsking(t *testing.T, l *lab.Lab, name string) (stop func() int) {
+	lab.Eventually(t, lab.Patience, "the Service", func() bool { return askService(t.Context(), l, name) == nil })
+	ctx, cancel := context.WithCancel(t.Context())
+	var client sync.WaitGroup
+	t.Cleanup(client.Wait)
+	answers := 0
+	client.Go(func() {
+		for ; ctx.Err() == nil; time.Sleep(time.Second) {
+			if err := askService(ctx, l, name); ctx.Err() == nil && assert.NoError(t, err) {
+				answers++
+			}
+		}
+	})
+	return func() int {
+		cancel()
+		client.Wait()
+		return answers
+	}
+}
+
+// newKernel makes the running system differ from the booted one, until the next boot.
+const newKernel = `mkdir -p /run/kernels /run/booted-system /run/current-system && touch /run/kernels/old /run/kernels/new &&
+if [ -L /run/booted-system ]; then touch /run/reboot-required; else
+ln -s /run/kernels/old /run/booted-system/kernel && ln -s /run/kernels/new /run/current-system/kernel; fi`
+
+func TestFleetTakesTurns(t *testing.T) {
+	first := lab.New(t)
+	first.Boot(t, "fleet-1", lab.GuestOptions{})
+	second := first.BootSecond(t, "fleet-2")
+	boots := map[*lab.Lab]string{}
+	for _, l := range []*lab.Lab{first, second} {
+		l.WaitForReady(t)
+		boots[l] = l.Node.BootID(t)
+	}
+	first.Create(t, lab.Workload{Name: "web", Replicas: 2, Serve: true})
+	first.Kubectl(t, "expose", "deployment", "web", "--port=80")
+	first.WaitForPods(t, "app=web", 2)
+	first.Budget(t, "web", 1)
+	holds := func(l *lab.Lab) bool { return l.HoldsSlot(t, l.Node.Name) }
+
+	require.True(t, t.Run("two nodes told to reboot at once never leave their Service without a pod", func(t *testing.T) {
+		stop := keepAsking(t, first, "web")
+		for l := range boots {
+			l.Node.Run(t, newKernel)
+			l.Node.Run(t, "systemctl start --no-block slipway-reboot")
+		}
+		lab.Eventually(t, lab.Patience, "a holder", func() bool { return holds(first) || holds(second) })
+		if holds(second) {
+			first, second = second, first
+		}
+		first.Node.WaitForBootAfter(t, boots[first])
+		first.Node.Until(t, "journalctl --boot -u slipway-return | grep 'health command .* fails'")
+		assert.False(t, first.WaitForReady(t).Spec.Unschedulable)
+		assert.False(t, second.WaitForReady(t).Spec.Unschedulable)
+		assert.Contains(t, second.Node.Run(t, "slipway lock status"), second.Node.Name+" waits")
+		first.Node.Journal(t, -1).RequireOrder(t, `is leaving .*(new kernel|reboot-required)`, `slipway: Cordoned`, `slipway: Drained`, `slipway: Rebooting`)
+
+		first.Node.Run(t, "touch /run/healthy")
+		second.Node.WaitForBootAfter(t, boots[second])
+		second.Node.Run(t, "touch /run/healthy")
+		lab.Eventually(t, lab.Patience, "the slot's return", func() bool { return !holds(second) })
+		assert.Positive(t, stop())
+	}))
+
+	t.Run("a blocked drain backs out", func(t *testing.T) {
+		first.WaitForPods(t, "app=web", 2)
+		first.Kubectl(t, "patch", "poddisruptionbudget", "web", "--patch", `{"spec": {"minAvailable": 2}}`)
+		boot := first.Node.BootID(t)
+		_, err := first.Node.Try("slipway reboot --drain-timeout 20s")
+		assert.ErrorContains(t, err, "exited with status 1")
+		assert.ErrorContains(t, err, "backed out of the reboot: the deadline passed while waiting for pod default/web-")
+		assert.False(t, first.WaitForReady(t).Spec.Unschedulable)
+		assert.False(t, holds(first))
+		assert.Equal(t, boot, first.Node.BootID(t))
+	})
+
+	t.Run("a holder that dies stops the rollout until its Node is deleted", func(t *testing.T) {
+		second.Node.Run(t, "slipway lock take")
+		second.Node.Begin(t, "poweroff --force --force")
+		_, err := first.Node.Try("slipway reboot --lock-timeout 15s")
+		assert.ErrorContains(t, err, "held by "+second.Node.Name)
+		assert.ErrorContains(t, err, "the rollout stands still")
+		assert.False(t, first.WaitForReady(t).Spec.Unschedulable)
+
+		first.Kubectl(t, "delete", "node", second.Node.Name)
+		first.Node.Run(t, "slipway lock take && slipway lock release")
+	})
+
+	t.Run("a plain poweroff takes the lock, and gives it back", func(t *testing.T) {
+		first.Node.Begin(t, "systemctl poweroff")
+		first.WaitForNode(t, "cordoned", func(node *corev1.Node) bool { return node.Spec.Unschedulable })
+		assert.True(t, holds(first))
+		first.Kubectl(t, "delete", "poddisruptionbudget", "web")
+		lab.Eventually(t, lab.Patience, "the slot's return", func() bool { return !holds(first) })
+	})
+}
+
+func TestFleetDeploysAndLeaves(t *testing.T) {
+	l := lab.Join(t, "worker")
+	l.Deploy(t, web, agent)
+	waitForRecord(t, l)
+	running := sandboxes(t, l, "")
+
+	for _, step := range []struct {
+		name, host string
+		plan       lab.SwitchPlan
+	}{
+		{"an upgrade", "upgraded", lab.SwitchPlan{Reload: []string{"systemd-logind.service"}, Restart: []string{"containerd.service", "kubelet.service", "scuttle.service"}}},
+		{"a rollback", "worker", lab.SwitchPlan{Reload: []string{"systemd-logind.service"}, Restart: []string{"containerd.service", "kubelet.service", "scuttle.service"}}},
+		{"a rollback to before Slipway", "plain", lab.SwitchPlan{Stop: []string{"scuttle.service"}, Reload: []string{"systemd-logind.service"}, Restart: []string{"kubelet.service"}}},
+		{"adopting Slipway", "worker", lab.SwitchPlan{Reload: []string{"systemd-logind.service"}, Restart: []string{"kubelet.service"}}},
+	} {
+		t.Run(step.name+" evicts and clears nothing", func(t *testing.T) {
+			if plan := l.Node.Switch(t, step.host); plan != nil {
+				assert.Equal(t, step.plan, *plan)
+			}
+			requireUndisturbed(t, l, running)
+			if step.host == "plain" {
+				requireFaults(t, l, "daemon: ")
+			} else {
+				requireHealthy(t, l)
+			}
+		})
+	}
+
+	t.Run("a node that has left stays out until it joins", func(t *testing.T) {
+		requireOut := func() {
+			t.Helper()
+			l.Node.Until(t, "systemctl is-active multi-user.target")
+			assert.Equal(t, "inactive", l.Node.Run(t, "systemctl show --value --property=ActiveState kubelet"))
+			_, err := l.CoreV1().Nodes().Get(t.Context(), lab.NodeName, metav1.GetOptions{})
+			assert.True(t, apierrors.IsNotFound(err), err)
+		}
+		l.Node.Run(t, "slipway leave")
+		l.Node.Until(t, "journalctl --boot -t slipway | grep 'All pod sandboxes removed'")
+		requireOut()
+		l.Node.Switch(t, "worker")
+		requireOut()
+		l.Node.Reboot(t, "systemctl reboot")
+		requireOut()
+
+		l.Node.Run(t, "slipway join")
+		assert.False(t, l.WaitForReady(t).Spec.Unschedulable)
+	})
+}
+
+func TestFleetBesideAKubeletThatBundlesItsRuntime(t *testing.T) {
+	l := lab.Join(t, "bundled")
+	l.Node.Until(t, "systemctl is-active slipway-images")
+	l.Deploy(t, web, agent)
+	requireHealthy(t, l)
+	l.Node.Reboot(t, "systemctl reboot")
+	journal := l.Node.Journal(t, -1)
+	journal.RequireOrder(t, leaving, `pod: web-\S+ finished with the network up`, `slipway: Deleted Node worker-1`,
+		`slipway: Removing \d+ pod sandbox`, `pod: agent-\S+ finished with the network up`, `slipway: All pod sandboxes removed`,
+		`systemd: Stopping bundle\.service`, networkStopped)
+	journal.RequireNone(t, stopTimedOut)
+}

@@ -1,0 +1,70 @@
+package scenarios
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"slipway/tests/lab"
+)
+
+func TestNotice(t *testing.T) {
+	l := lab.New(t)
+	metadata := lab.StartMetadata(t, lab.ControlPlaneAddress+":1338")
+	l.Boot(t, "cloud", lab.GuestOptions{})
+	before := l.WaitForReady(t)
+	l.Deploy(t, web, agent)
+	l.Budget(t, "web", 2)
+	blocked := func(t *testing.T) { l.Node.Until(t, "slipway status | grep 'blocked by the disruption budget'") }
+
+	t.Run("withdrawn", func(t *testing.T) {
+		running := sandboxes(t, l, "")
+		metadata.Set(lab.AWSMaintenance, lab.MaintenanceNotice("system-reboot", "active", 14*time.Minute))
+		blocked(t)
+		assert.Contains(t, l.Node.Run(t, "journalctl --boot --output=cat SLIPWAY_EVENT=Cordoned"), "Cordoned Node worker-1")
+		assert.Contains(t, l.Node.Run(t, "busybox wget -qO- http://127.0.0.1:9753/metrics"), "slipway_inhibitor_held 1")
+		metadata.Set(lab.AWSMaintenance, "[]")
+		assert.Equal(t, before.UID, waitForSchedulable(t, l).UID)
+		assert.ElementsMatch(t, running, sandboxes(t, l, "--state ready"))
+	})
+
+	t.Run("cut off by a power loss", func(t *testing.T) {
+		metadata.Set(lab.AWSMaintenance, lab.MaintenanceNotice("system-reboot", "active", 14*time.Minute))
+		blocked(t)
+		boot := l.Node.BootID(t)
+		l.Node.Begin(t, "reboot --force --force --no-sync")
+		lab.Eventually(t, lab.Patience, "the machine to go", func() bool {
+			now, err := l.Node.Try("cat /proc/sys/kernel/random/boot_id")
+			return err != nil || now != boot+"\n"
+		})
+		metadata.Set(lab.AWSMaintenance, "[]")
+		l.Node.WaitForBootAfter(t, boot)
+		assert.Regexp(t, `Cut off after \S+, in the phase evict`, l.Node.Run(t, "slipway report"))
+		assert.Equal(t, before.UID, waitForSchedulable(t, l).UID)
+	})
+
+	t.Run("to power-off", func(t *testing.T) {
+		l.WaitForWorkloads(t, web, agent)
+		metadata.Set(lab.AWSSpot, lab.SpotNotice("terminate", 10*time.Minute))
+		blocked(t)
+		l.WaitForNode(t, "cordoned", func(node *corev1.Node) bool { return node.Spec.Unschedulable })
+		l.Node.Run(t, "slipway hurry")
+		l.Node.Until(t, "systemctl show --property=StatusText scuttle | grep 'Ready for the machine to go'")
+		_, err := l.CoreV1().Nodes().Get(t.Context(), lab.NodeName, metav1.GetOptions{})
+		require.True(t, apierrors.IsNotFound(err), err)
+
+		l.Node.Begin(t, "systemctl poweroff")
+		l.Node.WaitForPowerOff(t)
+		metadata.Handle(lab.AWSSpot, nil)
+		l.Node.PowerOn(t)
+		l.Node.Journal(t, -1).RequireOrder(t, `is leaving .*AWS will terminate this spot instance`, `slipway: Deleted pod default/web-\S+ with its grace period`,
+			`pod: web-\S+ finished with the network up`, `slipway: Deleted Node worker-1`, `systemd: Stopped kubelet\.service`,
+			`slipway: Node worker-1 was deleted`, `slipway: All pod sandboxes removed`, networkStopped)
+		assert.Contains(t, l.Node.Run(t, "slipway report"), "Forced")
+	})
+}
