@@ -6,7 +6,7 @@
   services.slipway = {
     package = (pkgs.callPackage ../../go/package.nix { }).overrideAttrs { pname = "slipway-next"; };
     kubelet.settings.maxPods = 50;
-    scuttle.drainTimeout = 300;
+    scuttle.drainTimeout = 500;
   };
   virtualisation.containerd.settings.debug.level = "warn";
 }

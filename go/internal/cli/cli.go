@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"os/signal"
 	"strings"
@@ -50,14 +51,18 @@ func Run(ctx context.Context, app *cli.App, args []string) int {
 	app.OnUsageError = badFlag
 	app.Action = missingCommand
 	app.HideHelpCommand = true
-	app.Commands = append(app.Commands, helpCommand())
+	app.Commands = append(app.Commands, completionCommand(), helpCommand())
 	prepare(app.Commands)
 
 	err := app.RunContext(ctx, args)
 	if err == nil {
 		return exitDone
 	}
-	if !errors.Is(err, ErrReported) {
+	switch {
+	case errors.Is(err, ErrReported):
+	case UnderSystemd() && !errors.As(err, new(usageError)):
+		slog.Error(err.Error())
+	default:
 		_, _ = fmt.Fprintf(app.ErrWriter, "%s: %s\n", app.Name, strings.ReplaceAll(err.Error(), "\n", "; "))
 	}
 	if errors.As(err, new(usageError)) || errors.As(err, new(cli.ExitCoder)) {

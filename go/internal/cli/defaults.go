@@ -1,22 +1,19 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 
 	"github.com/urfave/cli/v2"
+	"sigs.k8s.io/yaml"
+
+	"slipway/internal/textfile"
 )
 
-const (
-	defaultsPath    = "/etc/slipway/flags.json"
-	maxDefaultsSize = 1 << 20
-)
+const defaultsPath = "/etc/slipway/flags.json"
 
 // ApplyDefaults sets the flags that neither the command line nor the environment gave from the machine's
 // own file, so that commands typed on a node agree with its units. A command ignores flags that it lacks.
@@ -46,22 +43,11 @@ func ApplyDefaults(c *cli.Context) error {
 }
 
 func readDefaults(path string) (defaults map[string]any, err error) {
-	file, err := os.Open(path)
+	text, err := textfile.Read(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
-	} else if err != nil {
-		return nil, err
+	} else if err == nil {
+		err = yaml.Unmarshal([]byte(text), &defaults) // JSON is YAML, and this allows comments.
 	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxDefaultsSize+1))
-	if len(data) > maxDefaultsSize {
-		return nil, errors.New("it is larger than 1 MiB")
-	}
-	if data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff"))); err != nil || len(data) == 0 {
-		return nil, err
-	}
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.UseNumber()
-	err = decoder.Decode(&defaults)
 	return defaults, err
 }

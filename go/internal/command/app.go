@@ -12,7 +12,7 @@ func App() *urfave.App {
 		Usage: "bring a Kubernetes node up and take it down in the right order",
 		Commands: []*urfave.Command{
 			scuttleCommand(), drainCommand(), uncordonCommand(), nodeCommand(), clearPodsCommand(),
-			statusCommand(), hurryCommand(), reportCommand(),
+			statusCommand(), hurryCommand(), reportCommand(), doctorCommand(),
 			rebootCommand(), lockCommand(), leaveCommand(), joinCommand(),
 			dnsCommand(), prepareCommand(),
 		},

@@ -18,10 +18,10 @@ import (
 )
 
 const (
-	tick           = 20 * time.Millisecond
+	tick           = 50 * time.Millisecond
 	reportInterval = 250 * time.Millisecond
 	// overdue is how long after its grace period a pod may hold up a machine that is going anyway.
-	overdue = time.Minute
+	overdue = 2 * time.Minute
 )
 
 var pace = kube.Pace{Relist: 15 * time.Second, MaxBackoff: time.Second}
@@ -179,7 +179,7 @@ func (d *drain) hopeless(now time.Duration) string {
 		switch {
 		case p.Evicted != 0 && d.Hurry && now > p.Evicted+p.grace()+stopMargin:
 		case p.Evicted != 0 && d.Force && now > p.Evicted+p.grace()+overdue:
-			why = "pods outlasted their grace period by a minute"
+			why = "pods outlasted their grace period by two minutes"
 		case p.Evicted == 0 && d.Hurry && !d.Force && p.Blocker != "":
 		default:
 			return ""

@@ -38,7 +38,7 @@ type pod struct {
 
 func (p *pod) grace() time.Duration {
 	seconds := kube.GraceSeconds(p.object)
-	if given := p.object.DeletionGracePeriodSeconds; given != nil {
+	if given := p.object.DeletionGracePeriodSeconds; given != nil && *given > 0 { // kubelet's last deletion sets 0.
 		seconds = *given
 	}
 	return time.Duration(min(seconds, 1<<31)) * time.Second

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/godbus/dbus/v5"
@@ -69,6 +70,21 @@ func (l *Logind) MaxDelay(ctx context.Context) (time.Duration, error) {
 	var microseconds uint64
 	err := l.property(ctx, "InhibitDelayMaxUSec", &microseconds)
 	return time.Duration(min(microseconds, 1<<52)) * time.Microsecond, err
+}
+
+// Delayers returns who holds an inhibitor that delays a shutdown.
+func (l *Logind) Delayers(ctx context.Context) (names []string, err error) {
+	var inhibitors []struct {
+		What, Who, Why, Mode string
+		UID, PID             uint32
+	}
+	err = l.call(ctx, logindManager+".ListInhibitors").Store(&inhibitors)
+	for _, inhibitor := range inhibitors {
+		if inhibitor.Mode == "delay" && strings.Contains(inhibitor.What, "shutdown") {
+			names = append(names, inhibitor.Who)
+		}
+	}
+	return names, err
 }
 
 // Reboot asks logind for a reboot, which then waits for the inhibitors.

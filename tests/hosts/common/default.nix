@@ -69,6 +69,6 @@ in
       copyToRoot = pkgs.busybox;
     };
 
-    scuttle.drainTimeout = lib.mkDefault 180;
+    scuttle.drainTimeout = lib.mkDefault 400;
   };
 }

@@ -1,0 +1,94 @@
+package systemd
+
+import (
+	"context"
+	"maps"
+	"strings"
+	"time"
+
+	"github.com/coreos/go-systemd/v22/dbus"
+)
+
+// Unit is a unit's properties as the running systemd has them. A nil one has none.
+type Unit map[string]any
+
+// Text returns a property that is a string.
+func (u Unit) Text(name string) string {
+	text, _ := u[name].(string)
+	return text
+}
+
+// List returns a property that is a list of strings.
+func (u Unit) List(name string) []string {
+	list, _ := u[name].([]string)
+	return list
+}
+
+// Time returns a property in microseconds. Infinity is a century.
+func (u Unit) Time(name string) time.Duration {
+	microseconds, _ := u[name].(uint64)
+	return time.Duration(min(microseconds, 100*365*24*3600*1e6)) * time.Microsecond
+}
+
+// Command returns the arguments of a service's first command of a kind, such as ExecStart.
+func (u Unit) Command(name string) []string {
+	if commands, _ := u[name].([][]any); len(commands) > 0 && len(commands[0]) > 1 {
+		arguments, _ := commands[0][1].([]string)
+		return arguments
+	}
+	return nil
+}
+
+// Active reports whether the unit is started or starting.
+func (u Unit) Active() bool {
+	return u.Text("ActiveState") == "active" || u.Text("ActiveState") == "reloading" || u.Text("ActiveState") == "activating"
+}
+
+// Exists reports whether the unit has a file.
+func (u Unit) Exists() bool { return u.Text("LoadState") == "loaded" }
+
+// ReadUnit returns a unit's properties, with a service's own.
+func ReadUnit(ctx context.Context, name string) (unit Unit, err error) {
+	err = WithManager(ctx, func(ctx context.Context, manager *dbus.Conn) error {
+		if unit, err = manager.GetUnitPropertiesContext(ctx, name); err != nil || !strings.HasSuffix(name, ".service") {
+			return err
+		}
+		own, err := manager.GetUnitTypePropertiesContext(ctx, name, "Service")
+		maps.Copy(unit, own)
+		return err
+	})
+	return unit, err
+}
+
+// ActiveUnits returns the names of the units that are started or starting.
+func ActiveUnits(ctx context.Context) (names []string, err error) {
+	err = WithManager(ctx, func(ctx context.Context, manager *dbus.Conn) error {
+		units, err := manager.ListUnitsFilteredContext(ctx, []string{"active", "activating", "reloading"})
+		for _, unit := range units {
+			names = append(names, unit.Name)
+		}
+		return err
+	})
+	return names, err
+}
+
+// After returns the units that a unit is ordered after, whichever of them said so.
+func After(ctx context.Context, name string) (names []string, err error) {
+	err = WithManager(ctx, func(ctx context.Context, manager *dbus.Conn) error {
+		property, err := manager.GetUnitPropertyContext(ctx, name, "After")
+		if err == nil {
+			names, _ = property.Value.Value().([]string)
+		}
+		return err
+	})
+	return names, err
+}
+
+// UnitOf returns the unit that a process belongs to.
+func UnitOf(ctx context.Context, pid int) (name string, err error) {
+	err = WithManager(ctx, func(ctx context.Context, manager *dbus.Conn) error {
+		name, err = manager.GetUnitNameByPID(ctx, uint32(pid))
+		return err
+	})
+	return name, err
+}

@@ -1,0 +1,125 @@
+package scenarios
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"slipway/tests/lab"
+	"slipway/tests/lab/checkout"
+)
+
+// examine runs doctor, and returns its findings as "severity check: problem".
+func examine(t *testing.T, l *lab.Lab, prefix string) (findings []string, healthy bool) {
+	t.Helper()
+	out, err := l.Node.Try(prefix + " slipway doctor --output json")
+	var report struct {
+		Healthy  bool
+		Findings []struct{ Severity, Check, Problem, Remedy string }
+	}
+	require.NoError(t, json.Unmarshal([]byte(out), &report), err)
+	require.Equal(t, report.Healthy, err == nil, "the exit code: %v", err)
+	for _, finding := range report.Findings {
+		assert.NotEmpty(t, finding.Remedy)
+		findings = append(findings, finding.Severity+" "+finding.Check+": "+finding.Problem)
+	}
+	return findings, report.Healthy
+}
+
+func requireHealthy(t *testing.T, l *lab.Lab) {
+	t.Helper()
+	l.Node.Until(t, "systemd-inhibit --list --no-pager | grep slipway")
+	findings, _ := examine(t, l, "")
+	require.Empty(t, findings)
+}
+
+// requireFaults requires a fault that matches each pattern.
+func requireFaults(t *testing.T, l *lab.Lab, patterns ...string) {
+	t.Helper()
+	findings, healthy := examine(t, l, "")
+	require.False(t, healthy, findings)
+	for _, pattern := range patterns {
+		require.Regexp(t, "(?m)^fault "+pattern, strings.Join(findings, "\n"))
+	}
+}
+
+func TestDoctor(t *testing.T) {
+	l := lab.Join(t, "worker")
+	pod := lab.Workload{Name: "web", Replicas: 1}
+	l.Deploy(t, pod)
+	waitForRecord(t, l)
+	requireHealthy(t, l)
+	// The drain's 400 s and its margin, kubelet's 90 s, the clean-up's 430 s, and containerd's 90 s.
+	assert.Contains(t, l.Node.Run(t, "slipway doctor"), "hold up a shutdown for 17m20s.\nNo fault found")
+
+	unordered := lab.Rendered(t, "unordered")
+	healthy := lab.Rendered(t, "worker")
+	for _, fault := range []struct {
+		name  string
+		files lab.Files
+		apply string
+		says  []string
+	}{
+		{"the missing network ordering", unordered, "systemctl daemon-reload",
+			[]string{`order: network-online.target can stop before scuttle-clear-pods.service`}},
+		{"no scope drop-in", lab.Files{"/etc/systemd/system/cri-containerd-.scope.d/overrides.conf": {}}, "systemctl daemon-reload",
+			[]string{`scopes: .*signals containers before the drain`}},
+		// kubernetes/kubernetes#102818
+		{"a later logind drop-in", lab.Files{"/etc/systemd/logind.conf.d/99-other.conf": {Text: "[Login]\nInhibitDelayMaxSec=30\n"}}, "systemctl reload systemd-logind",
+			[]string{`inhibitor: logind delays a shutdown by only 30s`}},
+		{"kubelet's own graceful shutdown", lab.Files{"/etc/slipway/kubelet.json": {Text: "\ufeffshutdownGracePeriod: 30s\r\n"}}, "true",
+			[]string{`kubelet: .*graceful shutdown is on`}},
+		{"cluster DNS as the only resolver", lab.Files{"/etc/resolv.conf": {Text: "nameserver 10.96.0.10\n"}}, "true",
+			[]string{`dns: cluster DNS is the node's only resolver`, `dns: .*forward to itself`}},
+		{"an ignored registry key", lab.Files{"/etc/containerd/conf.d/old.toml": {
+			Text: "version = 4\n[plugins.'io.containerd.grpc.v1.cri'.registry.mirrors.'docker.io']\nendpoint = ['http://mirror']\n",
+		}}, "true", []string{`registries: containerd ignores plugins."io.containerd.grpc.v1.cri".registry.mirrors."docker.io".endpoint in /etc/containerd/conf.d/old.toml`}},
+		{"missing hugepages", lab.Files{"/etc/slipway/hardware.json": {Text: `{"version": 1, "hugepages": {"2Mi": {"count": 8, "mountPoint": "/dev/hugepages"}}}`}}, "true",
+			[]string{`hardware: .*2Mi`}},
+		{"a daemon that a deploy did not restart", lab.Files{"/etc/systemd/system/scuttle.service": lab.Rendered(t, "upgraded")["/etc/systemd/system/scuttle.service"]},
+			"systemctl daemon-reload", []string{`daemon: the daemon that runs is not the one that is installed`}},
+	} {
+		t.Run(fault.name, func(t *testing.T) {
+			repair := lab.Files{"/etc/resolv.conf": {Text: l.Node.Run(t, "cat /etc/resolv.conf") + "\n"}}
+			undo := "true"
+			for path := range fault.files {
+				if original, had := healthy[path]; had {
+					repair[path] = original
+				} else if path != "/etc/resolv.conf" {
+					undo += " && rm " + path
+				}
+			}
+			defer l.Node.Run(t, undo+" && "+fault.apply)
+			defer l.Node.Install(t, repair)
+			l.Node.Install(t, fault.files)
+			l.Node.Run(t, fault.apply)
+			requireFaults(t, l, fault.says...)
+		})
+	}
+
+	t.Run("no right to delete the Node", func(t *testing.T) {
+		l.Kubectl(t, "delete", "clusterrolebinding", "slipway:delete-node")
+		defer l.Kubectl(t, "apply", "-f", checkout.Path("manifests"))
+		requireFaults(t, l, `credential: the credential may not delete its Node`)
+	})
+
+	t.Run("a pod that would block a drain is no fault", func(t *testing.T) {
+		l.Budget(t, "web", 1)
+		defer l.Kubectl(t, "delete", "poddisruptionbudget", "web")
+		findings, healthy := examine(t, l, "")
+		assert.True(t, healthy)
+		require.Len(t, findings, 1)
+		assert.Regexp(t, `^warning pods: pod default/web-\S+ would hold up a drain now: blocked by the disruption budget default/web`, findings[0])
+	})
+
+	t.Run("on a node without our modules", func(t *testing.T) {
+		l.Node.Run(t, "systemctl stop scuttle && rm /etc/systemd/system/scuttle.service && systemctl daemon-reload")
+		findings, _ := examine(t, l, "SLIPWAY_FLAGS=/nonexistent")
+		require.Len(t, findings, 3, "it finds the kubeconfig and the runtime by itself")
+		assert.Regexp(t, `(?s)daemon: there is no scuttle.service.*scopes: .*inhibitor: Slipway holds no inhibitor`, strings.Join(findings, "\n"))
+	})
+	l.Node.Journal(t, 0).RequireNone(t, `got SIGTERM|Cordoned`)
+}
