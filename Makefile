@@ -1,23 +1,51 @@
 CACHE := $(or $(SLIPWAY_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/slipway)
-PROGRAMS ?= ...
+PROGRAMS ?= slipway slipway-addons
+ROUNDS ?= 5
+ARCHES ?= amd64 arm64
+# The scenarios that `make test` has time for. `make scenarios` runs all.
+QUICK ?= ^TestReboot$$|^TestDoctor$$|^TestAddons
 
 # Static programs run on the host and in the guest alike, and everything shares one build cache.
 export CGO_ENABLED := 0
 export PATH := $(CACHE)/bin:$(PATH)
 
-.PHONY: build lab demo scenarios eval render vendor-hashes
+.PHONY: prerequisites build lab demo test lint unit commands scenarios eval bench render vendor-hashes dist install
+.NOTPARALLEL:
 
 build:
-	go build -C go -ldflags='-s -w' -o ../build/ ./cmd/$(PROGRAMS)
+	@command -v go >/dev/null || { echo "go is missing: install Go 1.26.6 or newer" >&2; exit 2; }
+	go build -C go -ldflags='-s -w' -o ../build/ $(addprefix ./cmd/,$(PROGRAMS))
 
-lab:
+prerequisites:
+	@tests/tools/install prerequisites
+
+lab: prerequisites
 	@tests/tools/install kubernetes etcd runtime guest $(basename $(notdir $(wildcard tests/tools/*.sh)))
 
 demo: PROGRAMS = slipway
-demo: build
+demo: prerequisites build
 	@tests/tools/install kubernetes etcd runtime guest
 	@go test -C tests -c -o ../build/demo ./scenarios
-	@build/demo -test.run '^TestReboot$$' -narrate
+	@build/demo -test.run '^TestReboot$$' -test.timeout=30m -narrate
+
+test: lab unit commands eval
+	@tests/scenarios/run '$(QUICK)'
+
+lint:
+	@tests/tools/install linters
+	go vet -C go ./...
+	go vet -C tests ./...
+	cd go && golangci-lint run
+	cd tests && golangci-lint run
+	shellcheck .ci/run hosts/make-secrets packaging/install packaging/stage tests/*/run tests/tools/install tests/tools/guest-init tests/tools/*.sh
+	ruff check --no-cache tests/vm
+
+unit:
+	go test -C go ./...
+	go test -C tests ./generate
+
+commands: lab build
+	go test -C tests -count=1 -parallel=6 -timeout=20m -run '$(RUN)' ./commands
 
 scenarios: lab build
 	@tests/scenarios/run '$(RUN)'
@@ -25,8 +53,20 @@ scenarios: lab build
 eval:
 	@tests/eval/run '$(RUN)'
 
+bench: lab build
+	go test -C tests -p 1 -run '^$$' -bench '$(or $(RUN),.)' -benchtime=$(ROUNDS)x -timeout=1h ./commands ./scenarios
+
 render:
 	go run -C tests ./generate -hosts '$(HOSTS)' rendered
 
 vendor-hashes:
 	go run -C tests ./generate vendor-hashes
+
+dist:
+	rm -rf build/dist && mkdir -p build/dist
+	set -e; for arch in $(ARCHES); do name=$$(packaging/stage $$arch $(PROGRAMS)); \
+		tar -C build/stage --owner=0 --group=0 --sort=name -czf build/dist/$$name.tar.gz $$name; done
+	cd build/dist && sha256sum *.tar.gz > SHA256SUMS
+
+install:
+	set -e; name=$$(packaging/stage $$(go env GOARCH) $(PROGRAMS)); build/stage/$$name/install

@@ -7,6 +7,14 @@
     { self, nixpkgs }:
     let
       inherit (nixpkgs) lib;
+      fleet = import ./hosts {
+        inherit nixpkgs;
+        slipway = self;
+      };
+      programs = pkgs: {
+        slipway = pkgs.callPackage ./go/package.nix { };
+        slipway-addons = pkgs.callPackage ./go/package.nix { program = "slipway-addons"; };
+      };
       forEachSystem =
         make: lib.genAttrs [ "x86_64-linux" "aarch64-linux" ] (system: make nixpkgs.legacyPackages.${system});
     in
@@ -16,12 +24,14 @@
         slipway = ./modules;
       };
 
-      overlays.default = final: _: { slipway = final.callPackage ./go/package.nix { }; };
+      overlays.default = final: _: programs final;
 
-      packages = forEachSystem (pkgs: rec {
-        default = slipway;
-        slipway = pkgs.callPackage ./go/package.nix { };
-      });
+      packages = forEachSystem (pkgs: programs pkgs // { default = (programs pkgs).slipway; });
+
+      templates.default = {
+        path = ./hosts;
+        description = "A control plane and workers, for colmena or nixos-rebuild";
+      };
 
       devShells = forEachSystem (pkgs: {
         default = pkgs.mkShellNoCC {
@@ -41,27 +51,18 @@
 
       checks = forEachSystem (
         pkgs:
-        {
-          inherit (self.packages.${pkgs.stdenv.hostPlatform.system}) slipway;
-        }
+        programs pkgs
         // import ./tests/vm { inherit pkgs; }
         // lib.optionalAttrs pkgs.stdenv.hostPlatform.isx86_64 {
           eval = pkgs.writeText "slipway-eval" (import ./tests/eval { inherit nixpkgs; });
         }
       );
 
-      nixosConfigurations = lib.mapAttrs (
-        name: host:
-        lib.nixosSystem {
-          modules = [
-            self.nixosModules.default
-            host
-            {
-              networking.hostName = name;
-              nixpkgs.hostPlatform = lib.mkDefault "x86_64-linux";
-            }
-          ];
-        }
-      ) (import ./hosts);
+      inherit (fleet) colmena;
+      nixosConfigurations =
+        fleet.nixosConfigurations
+        // lib.genAttrs [ "hardware-gpu" "hardware-kernel" "hardware-sriov" ] (
+          name: fleet.nixosConfigurations.worker-1.extendModules { modules = [ ./hosts/${name}.nix ]; }
+        );
     };
 }

@@ -1,6 +1,8 @@
 {
   buildGoModule,
+  installShellFiles,
   lib,
+  stdenv,
   # A folder of cmd/. Each is a package of its own, so that no worker carries Helm.
   program ? "slipway",
 }:
@@ -27,7 +29,16 @@ buildGoModule (finalAttrs: {
     "-X slipway/internal/cli.Version=${finalAttrs.version}"
   ];
 
+  nativeBuildInputs = [ installShellFiles ];
+  postInstall = lib.optionalString (stdenv.buildPlatform.canExecute stdenv.hostPlatform) ''
+    installShellCompletion --cmd ${program} \
+      --bash <($out/bin/${program} completion bash) \
+      --fish <($out/bin/${program} completion fish) \
+      --zsh <($out/bin/${program} completion zsh)
+  '';
+
   meta = {
+    license = lib.licenses.mit;
     description = "Brings a Kubernetes node up and takes it down in the right order";
     mainProgram = program;
     platforms = lib.platforms.linux;

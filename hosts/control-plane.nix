@@ -1,6 +1,5 @@
 # NixOS's own etcd, API server, controller manager and scheduler, beside Slipway's kubelet.
-# You provide the files under /var/lib/secrets; the user `kubernetes` must be able to read its own.
-{ config, ... }:
+{ config, lib, ... }:
 let
   secret = name: "/var/lib/secrets/${name}";
   credential = name: {
@@ -9,12 +8,39 @@ let
   };
 in
 {
-  imports = [ ./common.nix ];
+  imports = [
+    ./addons.nix
+    ./common.nix
+  ];
+
+  fleet.secrets =
+    lib.genAttrs [ "admin.kubeconfig" "node.crt" "node.key" ] (_: "root")
+    // lib.genAttrs (
+      [
+        "ca.key"
+        "front-proxy-ca.crt"
+        "service-account.key"
+        "tokens.csv"
+      ]
+      ++ lib.concatMap (name: [ "${name}.crt" "${name}.key" ]) [
+        "apiserver"
+        "apiserver-kubelet"
+        "controller-manager"
+        "front-proxy-client"
+        "scheduler"
+      ]
+    ) (_: "kubernetes");
+
+  # What lets workers join, delete their Nodes and take turns to reboot.
+  services.slipway.addons.install.slipway = {
+    namespace = "kube-system";
+    pre = [ config.services.slipway.manifests ];
+  };
 
   services.etcd.enable = true;
 
   services.kubernetes = {
-    masterAddress = "192.0.2.10";
+    masterAddress = (import ./machines.nix).control-plane.address;
     apiserverAddress = config.services.slipway.kubelet.server;
     caFile = secret "ca.crt";
     clusterCidr = "10.244.0.0/16";
@@ -32,12 +58,14 @@ in
       kubeletClientKeyFile = secret "apiserver-kubelet.key";
       serviceAccountKeyFile = secret "service-account.key";
       serviceAccountSigningKeyFile = secret "service-account.key";
-      extraOpts = "--enable-bootstrap-token-auth";
+      tokenAuthFile = secret "tokens.csv";
+      preferredAddressTypes = "InternalIP";
     };
 
     controllerManager = {
       enable = true;
       kubeconfig = credential "controller-manager";
+      rootCaFile = secret "ca.crt";
       serviceAccountKeyFile = secret "service-account.key";
       extraOpts = "--cluster-signing-cert-file=${secret "ca.crt"} --cluster-signing-key-file=${secret "ca.key"}";
     };

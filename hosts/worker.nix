@@ -2,6 +2,8 @@
 {
   imports = [ ./common.nix ];
 
+  fleet.secrets.bootstrap-token = "root";
+
   services.slipway = {
     kubelet.bootstrap.tokenFile = "/var/lib/secrets/bootstrap-token";
     scuttle.delete = true;

@@ -29,5 +29,13 @@
       defaultText = lib.literalMD "the helper, built from the same source as the modules";
       description = "The package with the `slipway` program.";
     };
+
+    manifests = lib.mkOption {
+      type = lib.types.path;
+      readOnly = true;
+      default = ../manifests;
+      defaultText = lib.literalMD "Slipway's `manifests` folder";
+      description = "The RBAC for TLS bootstrap, deleting a Node and the fleet lock, to give to `services.slipway.addons`.";
+    };
   };
 }

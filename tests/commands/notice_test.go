@@ -163,7 +163,9 @@ func TestABrokenMetadataServiceIsReportedAndRecoveredFrom(t *testing.T) {
 				func(w http.ResponseWriter, _ *http.Request) { http.Error(w, c.notice, http.StatusServiceUnavailable) },
 				func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("<html>TRUE</html>")) },
 				func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("{}")) },
-				func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte(c.notice + strings.Repeat(" ", 1<<20))) },
+				func(w http.ResponseWriter, _ *http.Request) {
+					_, _ = w.Write([]byte(c.notice + strings.Repeat(" ", 1<<20)))
+				},
 				func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, elsewhere.URL, http.StatusFound) },
 			}
 			var asked atomic.Int64

@@ -91,7 +91,7 @@ in
     check =
       config:
       lib.hasSuffix ".drv" (plan config).drvPath
-      && map (addon: addon.name) (applied config) == [ "coredns" "flannel" "kube-proxy" "kueue" ];
+      && map (addon: addon.name) (applied config) == [ "coredns" "flannel" "kube-proxy" "kueue" "slipway" ];
   };
 
   "no kubeconfig" = {

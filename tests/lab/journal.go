@@ -28,6 +28,7 @@ func (n *Node) Journal(t testing.TB, boot int) Journal {
 	t.Helper()
 	out := n.Run(t, fmt.Sprintf("journalctl --boot=%d -t systemd -t systemd-logind -t slipway -t pod "+
 		"--output=json --output-fields=MESSAGE,SYSLOG_IDENTIFIER,_SOURCE_REALTIME_TIMESTAMP", boot))
+	n.keepForFailure(t, boot)
 	var journal Journal
 	for line := range strings.Lines(out) {
 		var fields struct {
@@ -43,6 +44,18 @@ func (n *Node) Journal(t testing.TB, boot int) Journal {
 	}
 	slices.SortStableFunc(journal, func(a, b Entry) int { return a.Time.Compare(b.Time) })
 	return journal
+}
+
+// keepForFailure fetches what kubelet and containerd said last in an ended boot, to show if the test fails.
+func (n *Node) keepForFailure(t testing.TB, boot int) {
+	if boot < 0 {
+		log, _ := n.Try(fmt.Sprintf("journalctl --boot=%d -t kubelet -t containerd --lines=150 --no-hostname --output=short-monotonic", boot))
+		t.Cleanup(func() {
+			if t.Failed() {
+				t.Logf("the last of kubelet and containerd in boot %d:\n%s", boot, log)
+			}
+		})
+	}
 }
 
 // Matching returns the entries that match a regular expression.

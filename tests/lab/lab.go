@@ -3,7 +3,6 @@ package lab
 import (
 	"fmt"
 	"os"
-	"strings"
 	"testing"
 	"time"
 
@@ -88,7 +87,7 @@ func (l *Lab) boot(t testing.TB, host string, options GuestOptions) {
 
 func (l *Lab) attach(t testing.TB, node *Node, secrets Files) {
 	t.Helper()
-	require.Contains(t, strings.Fields(os.Getenv(attachedVariable)), node.generation, "the VM test booted another host than the scenario needs")
+	require.Equal(t, node.generation, os.Getenv(attachedVariable), "the VM test booted another host than the scenario needs")
 	key, err := ssh.ParsePrivateKey([]byte(ReadFile(t, os.Getenv("SLIPWAY_LAB_SSH_KEY")).Text))
 	require.NoError(t, err)
 	l.Node, node.key = node, key

@@ -87,7 +87,7 @@ func (n *Node) Until(t testing.TB, command string) string {
 	Eventually(t, Patience, command, func() bool {
 		var err error
 		if out, err = n.run(command, nil, 30*time.Second); err != nil {
-			time.Sleep(time.Second) // Polling takes CPU time from the machine that we wait for.
+			time.Sleep(2 * time.Second) // Polling takes CPU time from the machine that we wait for.
 		}
 		return err == nil
 	})

@@ -41,6 +41,15 @@ func (a *Authority) Client(t testing.TB, user string, groups ...string) KeyPair 
 	}).KeyPair
 }
 
+// NodeUntil issues a node's certificate that expires at a time.
+func (a *Authority) NodeUntil(t testing.TB, node string, expiry time.Time) KeyPair {
+	t.Helper()
+	return sign(t, a, &x509.Certificate{
+		Subject:     pkix.Name{CommonName: "system:node:" + node, Organization: []string{"system:nodes"}},
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}, NotAfter: expiry,
+	}).KeyPair
+}
+
 // Server issues a certificate for host names and addresses.
 func (a *Authority) Server(t testing.TB, hosts ...string) KeyPair {
 	t.Helper()
@@ -64,7 +73,9 @@ func sign(t testing.TB, issuer *Authority, template *x509.Certificate) *Authorit
 	if issuer == nil {
 		issuer = &Authority{cert: template, key: key}
 	}
-	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().AddDate(1, 0, 0)
+	if template.NotBefore = time.Now().Add(-time.Hour); template.NotAfter.IsZero() {
+		template.NotAfter = time.Now().AddDate(1, 0, 0)
+	}
 	template.KeyUsage |= x509.KeyUsageDigitalSignature
 	certDER, err := x509.CreateCertificate(rand.Reader, template, issuer.cert, key.Public(), issuer.key)
 	require.NoError(t, err)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"os/exec"
 	"os/signal"
 	"strings"
 	"syscall"
@@ -65,7 +66,8 @@ func Run(ctx context.Context, app *cli.App, args []string) int {
 	default:
 		_, _ = fmt.Fprintf(app.ErrWriter, "%s: %s\n", app.Name, strings.ReplaceAll(err.Error(), "\n", "; "))
 	}
-	if errors.As(err, new(usageError)) || errors.As(err, new(cli.ExitCoder)) {
+	// urfave's own errors have an exit code, but so has that of a program that we ran.
+	if errors.As(err, new(usageError)) || (errors.As(err, new(cli.ExitCoder)) && !errors.As(err, new(*exec.ExitError))) {
 		return exitUsage
 	}
 	return exitFailed

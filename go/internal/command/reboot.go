@@ -1,6 +1,7 @@
 package command
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -143,7 +144,7 @@ func askForReboot(c *urfave.Context) error {
 			return fmt.Errorf("logind will not reboot: %w: run this as root, and see 'systemd-inhibit --list'", err)
 		}
 	} else if output, err := exec.Command("/bin/sh", "-c", line).CombinedOutput(); err != nil {
-		return fmt.Errorf("--reboot-command failed: %w: %.200s", err, output)
+		return fmt.Errorf("--reboot-command failed: %w: %.200s", err, bytes.TrimSpace(output))
 	}
 	return nil
 }

@@ -47,7 +47,7 @@ func (a *attempt) monitor(ctx context.Context, lost time.Duration) error {
 	began := boot.Uptime()
 	counted, probed := began, began
 	for ctx.Err() == nil {
-		sleep(ctx, 2*pollInterval)
+		sleep(ctx, 5*pollInterval)
 		stored, err := a.Store.Load()
 		if d := stored.Departure; err != nil || d == nil || d.Start != a.start || d.Plan != a.plan || d.Outcome != "" {
 			return errReplanned

@@ -19,6 +19,7 @@ import (
 
 const (
 	tick           = 50 * time.Millisecond
+	idleTick       = 500 * time.Millisecond
 	reportInterval = 250 * time.Millisecond
 	// overdue is how long after its grace period a pod may hold up a machine that is going anyway.
 	overdue = 2 * time.Minute
@@ -149,6 +150,11 @@ func (d *drain) loop(ctx context.Context) error {
 		now := boot.Uptime()
 		d.pending = slices.DeleteFunc(d.pending, func(p *pod) bool { return p.Gone != 0 })
 		d.dispatch(ctx, now)
+		if slices.ContainsFunc(d.pending, func(p *pod) bool { return p.Evicted == 0 }) {
+			ticker.Reset(tick)
+		} else {
+			ticker.Reset(idleTick) // The CPU is better spent on stopping the pods.
+		}
 		if why := d.hopeless(now); why != "" && len(d.pending) > 0 {
 			return IncompleteError{why, d.waiting()}
 		}

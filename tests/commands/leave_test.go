@@ -1,0 +1,43 @@
+package commands
+
+import (
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"slipway/tests/lab"
+)
+
+func TestLeaveDeletesOnlyAnEmptyNodeAndJoinUndoesIt(t *testing.T) {
+	n := newNode(t)
+	left := filepath.Join(n.stateDir, "left")
+	n.blockedPod("db")
+	assert.Contains(t, n.expect(1, "leave", "--timeout=3s"), "blocked by the disruption budget")
+	assert.True(t, n.cordoned())
+	assert.NoFileExists(t, left)
+	n.expect(0, "join")
+	assert.False(t, n.cordoned())
+
+	n.openBudget("db")
+	n.expect(0, "leave")
+	assert.Nil(t, n.object())
+	assert.FileExists(t, left)
+	n.expect(0, "leave")
+
+	join := n.start("join")
+	join.WaitForLog(t, "for kubelet to report")
+	assert.NoFileExists(t, left)
+	n.register()
+	assert.Zero(t, join.Wait(t))
+}
+
+func TestLeaveKeepsKubeletWhereTheNodeMustStay(t *testing.T) {
+	n := newNode(t)
+	assert.Contains(t, n.expect(2, "leave", "--control-plane"), "--force")
+	assert.False(t, n.cordoned())
+
+	n.kubeconfig = lab.WriteKubeconfig(t, n.Server, n.CA.Cert, n.NodeCredential(t, n.name))
+	assert.Contains(t, n.expect(1, "leave"), "manifests/delete-node.yaml")
+	assert.NoFileExists(t, filepath.Join(n.stateDir, "left"))
+}
