@@ -64,6 +64,10 @@ in
             servers-file = lib.mkIf usesOpenresolv splitFile;
             # As glibc does. Otherwise the provider could answer before a VPN's server that is listed first.
             strict-order = lib.mkDefault true;
+            # A question asked before the Service's rules exist leaves a connection-tracking entry that
+            # bypasses them, and retries from the same port would keep it alive for good. With this many,
+            # each port rests for longer than an entry's 30 s.
+            port-limit = lib.mkDefault 20;
             clear-on-reload = lib.mkDefault true;
             # A Service is found as soon as it exists.
             no-negcache = lib.mkDefault true;

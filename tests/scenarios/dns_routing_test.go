@@ -3,6 +3,7 @@ package scenarios
 import (
 	"fmt"
 	"net"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -162,6 +163,18 @@ func TestDNSRoutesBySuffix(t *testing.T) {
 	require.Empty(t, h.lookup(clusterName))
 	h.cluster.Signal(syscall.SIGCONT)
 	h.waitForName(t, clusterName, providerAddress)
+
+	t.Log("a retry leaves from a new port, past any stale connection-tracking entry")
+	h.cluster.Signal(syscall.SIGSTOP)
+	for range 3 {
+		require.Empty(t, h.lookup("retried.cluster.local."))
+	}
+	h.cluster.Signal(syscall.SIGCONT)
+	source := regexp.MustCompile(`:(\d+) - \d+ "A IN retried`)
+	lab.Eventually(t, 20*time.Second, "retries from different ports", func() bool {
+		seen := source.FindAllStringSubmatch(h.cluster.Log(), -1)
+		return len(seen) > 1 && seen[0][1] != seen[1][1]
+	})
 
 	t.Log("cluster DNS refuses")
 	h.cluster.Kill()
