@@ -9,7 +9,7 @@ QUICK ?= ^TestReboot$$|^TestDoctor$$|^TestAddons
 export CGO_ENABLED := 0
 export PATH := $(CACHE)/bin:$(PATH)
 
-.PHONY: prerequisites build lab demo test lint unit commands scenarios eval bench render vendor-hashes dist install
+.PHONY: prerequisites build lab demo test lint unit commands scenarios eval bench render reference vendor-hashes dist install
 .NOTPARALLEL:
 
 build:
@@ -40,7 +40,7 @@ lint:
 	shellcheck .ci/run hosts/make-secrets packaging/install packaging/stage tests/*/run tests/tools/install tests/tools/guest-init tests/tools/*.sh
 	ruff check --no-cache tests/vm
 
-unit:
+unit: build
 	go test -C go ./...
 	go test -C tests ./generate
 
@@ -58,6 +58,9 @@ bench: lab build
 
 render:
 	go run -C tests ./generate -hosts '$(HOSTS)' rendered
+
+reference: build
+	go run -C tests ./generate reference
 
 vendor-hashes:
 	go run -C tests ./generate vendor-hashes

@@ -109,14 +109,13 @@ in
         after = [ "scuttle.service" ];
         # A deploy must neither start a drain nor back one out.
         restartIfChanged = false;
-        serviceConfig = {
+        serviceConfig = import ./confinement.nix { inherit lib; } // {
           Type = "exec";
           ExecStart = command (
             [ "reboot" "--if-needed" ]
             ++ map (text: "--window=${text}") cfg.timer.windows
             ++ lib.optional (cfg.timer.timeZone != null) "--time-zone=${cfg.timer.timeZone}"
           );
-          StateDirectory = "slipway";
         };
       };
 

@@ -12,6 +12,7 @@
 let
   slipway = config.services.slipway;
   cfg = slipway.scuttle;
+  confinement = import ./confinement.nix { inherit lib; };
 
   # What encloses a deadline leaves this much time to report on it.
   margin = 30;
@@ -123,7 +124,7 @@ in
       # A restart keeps the inhibitor in systemd's descriptor store, where a stop would drop it.
       stopIfChanged = false;
       startLimitIntervalSec = 0;
-      serviceConfig = {
+      serviceConfig = confinement // {
         Type = "notify";
         ExecStart = command "scuttle" (
           [ "--shutdown-only" ] ++ toArgs daemonFlags ++ toArgs departureFlags ++ cfg.extraArgs
@@ -134,7 +135,6 @@ in
         WatchdogSec = 60;
         FileDescriptorStoreMax = 1;
         OOMScoreAdjust = -999;
-        StateDirectory = "slipway";
       };
     };
 
@@ -150,7 +150,7 @@ in
       restartIfChanged = false;
       unitConfig.X-StopOnRemoval = false;
       startLimitIntervalSec = 0;
-      serviceConfig = {
+      serviceConfig = confinement // {
         Type = "oneshot";
         RemainAfterExit = true;
         # A bundled kubelet is running by now, so it falls to the daemon to clear what a former Node left.
@@ -158,7 +158,6 @@ in
         ExecStop = clearPods clearTimeout;
         TimeoutStartSec = clearAtStartTimeout + margin;
         TimeoutStopSec = clearTimeout + margin;
-        StateDirectory = "slipway";
       };
     };
 

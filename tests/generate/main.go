@@ -1,6 +1,6 @@
 // Command generate renews the files that are derived from others, or checks that they are current.
 //
-//	generate [-check] rendered|vendor-hashes
+//	generate [-check] rendered|reference|vendor-hashes
 package main
 
 import (
@@ -8,6 +8,8 @@ import (
 	"flag"
 	"fmt"
 	"os"
+
+	"slipway/tests/lab/checkout"
 )
 
 func main() {
@@ -15,10 +17,12 @@ func main() {
 	hosts := flag.String("hosts", "", "render only the hosts that match, and leave the digest stale")
 	flag.Parse()
 
-	err := errors.New("say what to generate: rendered or vendor-hashes")
+	err := errors.New("say what to generate: rendered, reference or vendor-hashes")
 	switch flag.Arg(0) {
 	case "rendered":
 		err = rendered(*check, *hosts)
+	case "reference":
+		err = reference(*check)
 	case "vendor-hashes":
 		err = vendorHashes(*check)
 	}
@@ -26,4 +30,15 @@ func main() {
 		fmt.Fprintln(os.Stderr, "generate:", err)
 		os.Exit(1)
 	}
+}
+
+// keep writes a file of the checkout, or with check compares it and names the target that would renew it.
+func keep(check bool, file, text, target string) error {
+	if !check {
+		return os.WriteFile(checkout.Path(file), []byte(text), 0o644)
+	}
+	if stored, _ := os.ReadFile(checkout.Path(file)); string(stored) != text {
+		return fmt.Errorf("%s is stale: run `make %s`", file, target)
+	}
+	return nil
 }

@@ -22,7 +22,7 @@ func normalise(text string) string {
 	return storePath.ReplaceAllString(text, "/nix/store/hash-$1$3")
 }
 
-// rendered handles tests/rendered, from a real evaluation.
+// rendered handles tests/rendered and the option reference, from a real evaluation.
 func rendered(check bool, hosts string) error {
 	want, err := evaluate(cmp.Or(hosts, ".*"))
 	if err != nil {
@@ -34,6 +34,11 @@ func rendered(check bool, hosts string) error {
 			return err
 		}
 		want[checkout.DigestFile] = checkout.File{Text: digest}
+	}
+	if hosts == "" {
+		if err := optionReference(check); err != nil {
+			return err
+		}
 	}
 	root := checkout.Path("tests", "rendered")
 	if check {
@@ -52,16 +57,19 @@ func rendered(check bool, hosts string) error {
 	return nil
 }
 
-func evaluate(hosts string) (map[string]checkout.File, error) {
-	cmd := exec.Command("nix-instantiate", "--eval", "--strict", "--json", "--readonly-mode",
-		"--argstr", "hosts", hosts, checkout.Path("tests", "render"))
+func nix(into any, args ...string) error {
+	cmd := exec.Command("nix-instantiate", append([]string{"--eval", "--strict", "--json", "--readonly-mode"}, args...)...)
 	cmd.Stderr = os.Stderr
 	out, err := cmd.Output()
 	if err != nil {
-		return nil, fmt.Errorf("evaluating (this needs Nix 2.18 or newer, and NIXPKGS=<a checkout> when offline): %w", err)
+		return fmt.Errorf("evaluating (this needs Nix 2.18 or newer, and NIXPKGS=<a checkout> when offline): %w", err)
 	}
+	return json.Unmarshal(out, into)
+}
+
+func evaluate(hosts string) (map[string]checkout.File, error) {
 	var byHost map[string]map[string]checkout.File
-	if err := json.Unmarshal(out, &byHost); err != nil {
+	if err := nix(&byHost, "--argstr", "hosts", hosts, checkout.Path("tests", "render")); err != nil {
 		return nil, err
 	}
 	all := map[string]checkout.File{}

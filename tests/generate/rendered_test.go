@@ -27,3 +27,7 @@ func TestStorePathsLoseTheirHashAndVersion(t *testing.T) {
 		"/nix/store/hash-util-linux/bin:/nix/store/hash-e2fsprogs/sbin /nix/store/hash-config-checked.toml",
 		normalise(store+"util-linux-2.41.1-bin/bin:"+store+"e2fsprogs-1.47.3/sbin "+store+"config-checked.toml"))
 }
+
+func TestReferencesAreCurrent(t *testing.T) {
+	require.NoError(t, reference(true))
+}

@@ -21,13 +21,7 @@ func vendorHashes(check bool) error {
 		if err != nil {
 			return err
 		}
-		file := checkout.Path(module, "vendor-hash")
-		if !check {
-			err = os.WriteFile(file, []byte(hash), 0o644)
-		} else if stored, _ := os.ReadFile(file); string(stored) != hash {
-			err = fmt.Errorf("%s/vendor-hash is stale: run `make vendor-hashes`", module)
-		}
-		if err != nil {
+		if err := keep(check, module+"/vendor-hash", hash, "vendor-hashes"); err != nil {
 			return err
 		}
 	}

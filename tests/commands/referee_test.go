@@ -1,0 +1,197 @@
+package commands
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"slipway/tests/lab"
+)
+
+// referee checks the safety rules of docs/architecture.md, by their numbers. It lets one write at a time
+// through to the API server, and looks at the cluster before and after. It never reads the helper's account.
+type referee struct {
+	*node
+	runtime *lab.Runtime
+
+	// What the helper was asked for.
+	leaving, regardless, forGood bool
+
+	mutex sync.Mutex
+	// foreign says that the present cordon is the administrator's.
+	foreign bool
+	// owners are the Nodes under which the sandboxes were started.
+	owners      map[string]types.UID
+	wasShutDown bool
+	breaches    []string
+}
+
+func (r *referee) breach(rule int, format string, args ...any) {
+	r.breaches = append(r.breaches, fmt.Sprintf("rule %d: ", rule)+fmt.Sprintf(format, args...))
+}
+
+func (r *referee) occupants() []string {
+	return slices.DeleteFunc(r.pods(), func(name string) bool { return strings.HasPrefix(name, "agent") })
+}
+
+// pass forwards a request that is no watch, and judges what it did. The caller holds the mutex.
+func (r *referee) pass(request *http.Request, api http.Handler) *httptest.ResponseRecorder {
+	body, _ := io.ReadAll(request.Body)
+	request.Body = io.NopCloser(bytes.NewReader(body))
+	isNode, isPod := strings.Contains(request.URL.Path, "/nodes/"), strings.Contains(request.URL.Path, "/pods/")
+	writes := request.Method != http.MethodGet && (isNode || isPod)
+	var before *corev1.Node
+	var occupants []string
+	if writes && isNode {
+		before, occupants = r.object(), r.occupants()
+	}
+
+	answer := httptest.NewRecorder()
+	api.ServeHTTP(answer, request.WithContext(r.t.Context()))
+	if answer.Code == http.StatusForbidden && !isPod { // A pod that has just gone earns a 403.
+		r.breach(9, "%s %s needs more than kubelet's credential", request.Method, request.URL.Path)
+	}
+	if !writes || answer.Code >= http.StatusMultipleChoices {
+		return answer
+	}
+	if isPod {
+		r.judgePodRemoval(request, body)
+		return answer
+	}
+	switch after := r.object(); {
+	case !r.leaving && (after == nil || (after.Spec.Unschedulable && !before.Spec.Unschedulable)):
+		r.breach(1, "the Node was cordoned or deleted, but nothing is leaving")
+	case r.foreign && ((after == nil && !r.forGood) || (after != nil && !after.Spec.Unschedulable)):
+		r.breach(3, "the administrator's cordon was lost")
+	case after == nil && (len(occupants) > 0 || len(before.Status.VolumesInUse) > 0 || !before.Spec.Unschedulable):
+		r.breach(4, "the Node was deleted with the pods %v and the volumes %v, or uncordoned", occupants, before.Status.VolumesInUse)
+	}
+	return answer
+}
+
+func (r *referee) judgePodRemoval(request *http.Request, body []byte) {
+	name := path.Base(strings.TrimSuffix(request.URL.Path, "/eviction"))
+	var options metav1.DeleteOptions
+	_ = json.Unmarshal(body, &options)
+	switch {
+	case !r.leaving || name == "agent":
+		r.breach(1, "pod %s was removed", name)
+	case request.Method != http.MethodDelete:
+	case !r.regardless || name != "urgent": // Only its grace period is as long as the whole departure.
+		r.breach(5, "pod %s was deleted past its budget while there was time", name)
+	case options.GracePeriodSeconds != nil && *options.GracePeriodSeconds < urgentGrace:
+		r.breach(5, "pod %s was deleted with a grace period of %d", name, *options.GracePeriodSeconds)
+	}
+}
+
+// runSandbox starts a sandbox under the present Node.
+func (r *referee) runSandbox(sandbox lab.Sandbox) {
+	sandbox.HostNetwork = true
+	r.runtime.RunPods(r.t, sandbox)
+	r.owners[sandbox.Name] = r.object().UID
+}
+
+// judgeSandboxes compares what is left with what was started, and returns those of a Node that is gone.
+func (r *referee) judgeSandboxes(shutdown bool) (orphans []string) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	r.wasShutDown = r.wasShutDown || shutdown
+	left, node := r.runtime.Sandboxes(r.t), r.object()
+	for name, owner := range r.owners {
+		running, stopped := slices.Contains(left, name), slices.Contains(left, name+" (stopped)")
+		orphaned := (node == nil || node.UID != owner) && name != "static"
+		switch {
+		case !orphaned && !running && (!stopped || !r.wasShutDown):
+			r.breach(2, "sandbox %s was stopped or removed without proof", name)
+		case shutdown && running:
+			r.breach(6, "sandbox %s still runs at the end of the shutdown", name)
+		case strings.HasPrefix(name, "graceful") && !running && !strings.Contains(r.runtime.Log(r.t), name+" finished"):
+			r.breach(6, "the container of %s was killed unannounced", name)
+		case orphaned && (running || stopped):
+			orphans = append(orphans, name)
+		}
+	}
+	return orphans
+}
+
+// judgeDeparture holds a departure that claims success to it.
+func (r *referee) judgeDeparture(ended, succeeded bool) {
+	if !ended {
+		r.breach(7, "the helper outlasted every deadline")
+	} else if left := r.occupants(); succeeded && r.leaving && len(left) > 0 {
+		r.breach(8, "it reported success with the pods %v left", left)
+	}
+}
+
+func TestTheRefereeCatchesAPlantedBreachOfEachRule(t *testing.T) {
+	t.Parallel()
+	runtime := lab.StartContainerd(t)
+	crictl := func(t *testing.T, args ...string) {
+		lab.MustRun(t, "crictl", append([]string{"--runtime-endpoint=unix://" + runtime.Socket, "--timeout=1m"}, args...)...)
+	}
+	for _, c := range []struct {
+		rule  int
+		plant func(*referee, func(args string))
+	}{
+		{1, func(r *referee, kubectl func(string)) { r.leaving = false; kubectl("cordon " + r.name) }},
+		{2, func(r *referee, _ func(string)) {
+			r.runSandbox(lab.Sandbox{Name: "old"})
+			crictl(t, "rmp", "--all", "--force")
+			r.judgeSandboxes(false)
+		}},
+		{3, func(r *referee, kubectl func(string)) {
+			r.setCordon(true)
+			r.foreign = true
+			kubectl("uncordon " + r.name)
+		}},
+		{4, func(r *referee, kubectl func(string)) {
+			r.setCordon(true)
+			kubectl("delete --wait=false node " + r.name)
+		}},
+		{5, func(r *referee, kubectl func(string)) { kubectl("delete --wait=false pod web") }},
+		{6, func(r *referee, _ func(string)) {
+			r.runSandbox(lab.Sandbox{Name: "graceful", Grace: 30})
+			r.delete()
+			crictl(t, "rmp", "--all", "--force")
+			r.judgeSandboxes(true)
+		}},
+		{7, func(r *referee, _ func(string)) { r.judgeDeparture(false, false) }},
+		{8, func(r *referee, _ func(string)) { r.judgeDeparture(true, true) }},
+		{9, func(r *referee, kubectl func(string)) { kubectl("get daemonsets") }},
+	} {
+		r := &referee{node: makeNode(t), runtime: runtime, leaving: true, owners: map[string]types.UID{}}
+		r.pod("web")
+		r.interpose(func(w http.ResponseWriter, request *http.Request, api http.Handler) {
+			r.mutex.Lock()
+			defer r.mutex.Unlock()
+			relay(w, r.pass(request, api))
+		})
+		c.plant(r, func(args string) {
+			lab.Run(t, "kubectl", append([]string{"--kubeconfig", r.kubeconfig, "--cache-dir=", "--namespace", r.name}, strings.Fields(args)...)...)
+		})
+		if assert.Len(t, r.breaches, 1, "rule %d", c.rule) {
+			assert.Contains(t, r.breaches[0], fmt.Sprintf("rule %d:", c.rule))
+		}
+	}
+}
+
+func relay(w http.ResponseWriter, answer *httptest.ResponseRecorder) {
+	for name, values := range answer.Header() {
+		w.Header()[name] = values
+	}
+	w.WriteHeader(answer.Code)
+	_, _ = w.Write(answer.Body.Bytes())
+}
