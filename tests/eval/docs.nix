@@ -1,5 +1,5 @@
-# Each ```nix block of the README and the manual is the body of a module, here laid over the smallest worker
-# unless it sets up a kubelet of its own. A block that starts with a brace is a whole file, and only parsed.
+# Each ```nix block of the README and the manual is the body of a module. It is laid over the smallest worker,
+# unless it has a kubelet of its own. A block that starts with a brace is a flake.
 { lib, worker, ... }:
 let
   pages = [
@@ -7,22 +7,42 @@ let
   ]
   ++ map (name: "docs/${name}") (lib.filter (lib.hasSuffix ".md") (lib.attrNames (builtins.readDir ../../docs)));
 
-  blocks = page: map (text: lib.head (lib.splitString "```" text)) (lib.drop 1 (lib.splitString "```nix\n" (builtins.readFile ../../${page})));
+  blocks =
+    page: map (text: lib.head (lib.splitString "```" text)) (lib.drop 1 (lib.splitString "```nix\n" (builtins.readFile ../../${page})));
+
+  # A reader's own files, which are written as relative paths, all become this folder.
+  read =
+    before: text: after:
+    import (builtins.toFile "example.nix" (
+      "file: "
+      + before
+      + lib.concatMapStrings (part: if lib.isList part then " file" else part) (builtins.split " \\./[a-z./-]+" text)
+      + after
+    )) ../../manifests;
+
+  # The modules of a flake's only machine.
+  modulesOf =
+    text:
+    lib.head (
+      lib.attrValues
+        ((read "" text "").outputs {
+          nixpkgs.lib.nixosSystem = system: lib.remove ../../manifests system.modules;
+          slipway.nixosModules.default = ../../modules;
+        }).nixosConfigurations
+    );
 
   case = text: {
     module.imports =
-      lib.optional (builtins.match ".*(k3s|services\\.kubernetes|oci-containers|Beside|server = ).*" text == null) worker
-      ++ lib.optional (!lib.hasPrefix "{" text) (
-        import (builtins.toFile "example.nix" "{ config, lib, pkgs, ... }: {\n${text}}")
-      );
+      if lib.hasPrefix "{" text then
+        modulesOf text
+      else
+        lib.optional (!lib.hasInfix "services.k3s" text) worker ++ [ (read "{ config, lib, pkgs, ... }: {\n" text "}") ];
     check =
       config:
-      if lib.hasPrefix "{" text then
-        lib.isAttrs (import (builtins.toFile "example.nix" text))
-      else
-        lib.all (unit: lib.isString unit.text) (
-          lib.attrValues (lib.filterAttrs (name: _: builtins.match "(slipway|scuttle|kubelet).*" name != null) config.systemd.units)
-        );
+      let
+        ours = lib.filterAttrs (name: _: builtins.match "(slipway|scuttle|kubelet|containerd).*" name != null) config.systemd.units;
+      in
+      ours ? "scuttle.service" && lib.all (unit: lib.isString unit.text) (lib.attrValues ours);
   };
 in
 lib.listToAttrs (

@@ -114,6 +114,8 @@ func TestRebootKeepsTheNodeAndHoldsABudgetThroughACrash(t *testing.T) {
 	l.Node.Until(t, "slipway status | grep 'blocked by the disruption budget default/web'")
 	l.Node.Until(t, "systemctl show --property=StatusText scuttle | grep 'left; waiting for pod default/web-'")
 
+	// A deadline by the wall clock would now have passed, and the budget be broken.
+	l.Node.Run(t, "date --set='+1 hour'")
 	// logind grants no new inhibitor now, so the old one must outlive the daemon.
 	crashed := l.Node.Run(t, "systemctl show --value --property=MainPID scuttle")
 	l.Node.Run(t, "kill -KILL "+crashed)
