@@ -139,7 +139,7 @@ func TestDNSColdNode(t *testing.T) {
 	require.Equal(t, "192.168.7.1", n.Node.Until(t, lookupCommand("wiki.corp.test")))
 
 	require.Equal(t, containerd, n.Node.Run(t, containerdPID))
-	require.Empty(t, n.Node.Run(t, "systemctl --failed --no-legend 'slipway*' dnsmasq.service resolvconf.service"))
+	require.Empty(t, n.Node.Run(t, "systemctl list-units --failed --no-legend 'slipway*' dnsmasq.service resolvconf.service"))
 	n.Node.Journal(t, 0).RequireNone(t, "ordering cycle")
 }
 
