@@ -139,7 +139,7 @@ func startGuest(t testing.TB, host string, secrets Files, options GuestOptions) 
 	boots := 0
 	run := func() (again bool) {
 		args := "root=/dev/vda rw init=/lab-init console=ttyS0 loglevel=1 net.ifnames=0 mitigations=off audit=0 " +
-			"norandmaps init_on_alloc=0 no_timer_check cryptomgr.notests systemd.show_status=no systemd.getty_auto=no systemd.ssh_auto=no"
+			"norandmaps init_on_alloc=0 tsc=reliable no_timer_check cryptomgr.notests systemd.show_status=no systemd.getty_auto=no systemd.ssh_auto=no"
 		if options.KernelArgs != nil {
 			args += " " + options.KernelArgs(boots)
 		}

@@ -44,11 +44,18 @@ in
       caFile = "/var/lib/secrets/ca.crt";
       certFile = lib.mkDefault "/var/lib/secrets/node.crt";
       keyFile = lib.mkDefault "/var/lib/secrets/node.key";
-      extraArgs = [ "--node-ip=192.168.1.${toString (number + 1)}" ];
+      extraArgs = [
+        "--node-ip=192.168.1.${toString (number + 1)}"
+        "--housekeeping-interval=1h"
+      ];
       labels."example.org/pool" = "lab";
-      # Ready is reported sooner.
-      settings.nodeStatusUpdateFrequency = "3s";
-      settings.nodeStatusReportFrequency = "5m";
+      # Gathering statistics, here and by the flag above, would use up an emulated CPU.
+      settings = {
+        evictionHard = { };
+        localStorageCapacityIsolation = false;
+        makeIPTablesUtilChains = false;
+        volumeStatsAggPeriod = "-1s";
+      };
       cni.networks."10-lab.conflist" = {
         cniVersion = "1.0.0";
         name = "lab";
