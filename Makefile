@@ -3,7 +3,7 @@ PROGRAMS ?= slipway slipway-addons
 ROUNDS ?= 5
 ARCHES ?= amd64 arm64
 # The scenarios that `make test` has time for. `make scenarios` runs all.
-QUICK ?= ^TestReboot$$|^TestDoctor$$|^TestAddons
+QUICK ?= ^Test(Reboot|Restarts)$$|^TestAddons[^U]|^TestDNS(Guard|Plain|Registries|Routes)
 
 # Static programs run on the host and in the guest alike, and everything shares one build cache.
 export CGO_ENABLED := 0

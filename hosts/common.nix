@@ -48,7 +48,7 @@ in
         settings.clusterDNS = [ "10.96.0.10" ];
         extraArgs = lib.optional (address != null) "--node-ip=${address}";
       };
-      dns.enable = true;
+      dns.enable = true; # Without DHCP, set dns.upstreams too.
       reboot.enable = true;
     };
 

@@ -15,6 +15,9 @@ func TestVersion(t *testing.T) {
 }
 
 func TestHelpHasExamples(t *testing.T) {
+	for _, way := range []string{"--help", "-h", "help"} {
+		assert.Contains(t, lab.MustRun(t, "slipway", way), "COMMANDS:")
+	}
 	for _, command := range strings.Split("scuttle,drain,uncordon,node record,node check,clear-pods,status,hurry,report,doctor,reboot,lock,leave,join,dns guard,prepare", ",") {
 		assert.Regexp(t, `(?s)Example.*slipway `+command, lab.MustRun(t, "slipway", append(strings.Fields(command), "-help")...))
 	}

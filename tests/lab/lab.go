@@ -113,6 +113,7 @@ func (l *Lab) WaitForReady(t testing.TB) *corev1.Node {
 func (l *Lab) WaitForNode(t testing.TB, description string, is func(*corev1.Node) bool) *corev1.Node {
 	t.Helper()
 	for start := time.Now(); time.Since(start) < Patience; time.Sleep(500 * time.Millisecond) {
+		require.False(t, l.Node.IsOff(), "the guest is off")
 		if node, err := l.CoreV1().Nodes().Get(t.Context(), l.Node.Name, metav1.GetOptions{}); err == nil && is(node) {
 			return node
 		}

@@ -85,6 +85,7 @@ func (n *Node) Until(t testing.TB, command string) string {
 	t.Helper()
 	var out string
 	Eventually(t, Patience, command, func() bool {
+		require.False(t, n.IsOff(), "the guest is off")
 		var err error
 		if out, err = n.run(command, nil, 30*time.Second); err != nil {
 			time.Sleep(2 * time.Second) // Polling takes CPU time from the machine that we wait for.
@@ -134,6 +135,16 @@ func (n *Node) WaitForPowerOff(t testing.TB) {
 	case <-n.off:
 	case <-time.After(Patience):
 		t.Fatal("the guest did not power off")
+	}
+}
+
+// IsOff reports whether the lab's guest has stopped, and is not rebooting.
+func (n *Node) IsOff() bool {
+	select {
+	case <-n.off:
+		return true
+	default:
+		return false
 	}
 }
 

@@ -118,8 +118,9 @@ func TestDoctor(t *testing.T) {
 	t.Run("on a node without our modules", func(t *testing.T) {
 		l.Node.Run(t, "systemctl stop scuttle && rm /etc/systemd/system/scuttle.service && systemctl daemon-reload")
 		findings, _ := examine(t, l, "SLIPWAY_FLAGS=/nonexistent")
-		require.Len(t, findings, 3, "it finds the kubeconfig and the runtime by itself")
-		assert.Regexp(t, `(?s)daemon: there is no scuttle.service.*scopes: .*inhibitor: Slipway holds no inhibitor`, strings.Join(findings, "\n"))
+		// It finds the kubeconfig and the runtime by itself, and goes by the default drain timeout.
+		assert.Regexp(t, `^fault daemon: there is no scuttle.service.*\nfault inhibitor: Slipway holds no inhibitor.*\nfault inhibitor: .* may take 10m0s$`,
+			strings.Join(findings, "\n"))
 	})
 	l.Node.Journal(t, 0).RequireNone(t, `got SIGTERM|Cordoned`)
 }

@@ -53,6 +53,7 @@ func Run(ctx context.Context, app *cli.App, args []string) int {
 	app.Action = missingCommand
 	app.HideHelpCommand = true
 	app.Commands = append(app.Commands, completionCommand(), helpCommand())
+	app.Flags = append(app.Flags, cli.HelpFlag) // urfave leaves it out beside a help command of our own.
 	prepare(app.Commands)
 
 	err := app.RunContext(ctx, args)

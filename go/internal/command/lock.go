@@ -143,7 +143,7 @@ func runReturn(c *urfave.Context, t target) error {
 	ctx, cancel := context.WithTimeout(c.Context, c.Duration("timeout"))
 	defer cancel()
 	err := fleet.Return(ctx, t.connect, t.bootID, cli.List(c, "health-command"))
-	if c.Context.Err() != nil { // A deploy or a shutdown stopped the unit, and its next start goes on.
+	if c.Err() != nil { // A deploy or a shutdown stopped the unit, and its next start goes on.
 		return nil
 	}
 	return err
