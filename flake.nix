@@ -54,7 +54,12 @@
         programs pkgs
         // import ./tests/vm { inherit pkgs; }
         // lib.optionalAttrs pkgs.stdenv.hostPlatform.isx86_64 {
-          eval = pkgs.writeText "slipway-eval" (import ./tests/eval { inherit nixpkgs; });
+          eval = pkgs.writeText "slipway-eval" (
+            import ./tests/eval {
+              inherit nixpkgs;
+              without = [ "docs.nix" ];
+            }
+          );
         }
       );
 

@@ -7,6 +7,8 @@
 {
   nixpkgs ? import ../nixpkgs.nix,
   only ? ".*",
+  # The manual's examples are written to the store, which `nix flake check --no-build` does not allow.
+  without ? [ ],
 }:
 let
   pkgs = import nixpkgs {
@@ -64,7 +66,7 @@ let
     else
       unless (case.check config) "does not hold";
 
-  files = lib.filter (file: file != "default.nix" && lib.hasSuffix ".nix" file) (
+  files = lib.filter (file: !lib.elem file ([ "default.nix" ] ++ without) && lib.hasSuffix ".nix" file) (
     lib.attrNames (builtins.readDir ./.)
   );
   cases = lib.filterAttrs (name: _: builtins.match only name != null) (
