@@ -310,7 +310,10 @@ func (c *trial) play() {
 		}
 	}()
 
-	succeeded := c.attempt(metadata) || c.attempt(metadata)
+	succeeded := false
+	for try := 0; try < 2 && !succeeded; try++ {
+		succeeded = c.attempt(metadata)
+	}
 	world.Wait()
 	// Nothing registers a Node while kubelet is stopped, as it is for the clean-up.
 	c.mutex.Lock()
