@@ -33,8 +33,8 @@ type Workload struct {
 	Name        string
 	Replicas    int32 // 0 makes it a DaemonSet.
 	HostNetwork bool
-	// Handler is how many seconds its SIGTERM handler takes, by default 2. Its grace period is 30 more.
-	Handler int64
+	// Handler is how many seconds its SIGTERM handler takes, by default 2. Grace is by default 30 more.
+	Handler, Grace int64
 	// Serve makes it answer HTTP on port 80 until its handler is done, and be ready only when it does.
 	Serve bool
 }
@@ -59,7 +59,7 @@ func (w Workload) template() corev1.PodTemplateSpec {
 	return corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"app": w.Name}},
 		Spec: corev1.PodSpec{
-			HostNetwork: w.HostNetwork, TerminationGracePeriodSeconds: new(handler + 30), AutomountServiceAccountToken: new(false),
+			HostNetwork: w.HostNetwork, TerminationGracePeriodSeconds: new(cmp.Or(w.Grace, handler+30)), AutomountServiceAccountToken: new(false),
 			Containers: []corev1.Container{container},
 			Volumes: []corev1.Volume{{Name: "log", VolumeSource: corev1.VolumeSource{
 				HostPath: &corev1.HostPathVolumeSource{Path: "/run/systemd/journal/dev-log"},

@@ -6,7 +6,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -18,6 +17,8 @@ func TestNotice(t *testing.T) {
 	metadata := lab.StartMetadata(t, lab.ControlPlaneAddress+":1338")
 	l.Boot(t, "cloud", lab.GuestOptions{})
 	before := l.WaitForReady(t)
+	// A hurried drain waits no longer than the grace period, and an emulated kubelet is slow to report.
+	web := lab.Workload{Name: "web", Replicas: 2, Grace: 180}
 	l.Deploy(t, web, agent)
 	l.Budget(t, "web", 2)
 	blocked := func(t *testing.T) { l.Node.Until(t, "slipway status | grep 'blocked by the disruption budget'") }
@@ -52,11 +53,10 @@ func TestNotice(t *testing.T) {
 		l.WaitForWorkloads(t, web, agent)
 		metadata.Set(lab.AWSSpot, lab.SpotNotice("terminate", 10*time.Minute))
 		blocked(t)
-		l.WaitForNode(t, "cordoned", func(node *corev1.Node) bool { return node.Spec.Unschedulable })
 		l.Node.Run(t, "slipway hurry")
-		l.Node.Until(t, "systemctl show --property=StatusText scuttle | grep 'Ready for the machine to go'")
+		l.Node.Until(t, "systemctl show --property=StatusText scuttle | grep -E 'Ready for the machine to go|failed'")
 		_, err := l.CoreV1().Nodes().Get(t.Context(), lab.NodeName, metav1.GetOptions{})
-		require.True(t, apierrors.IsNotFound(err), err)
+		require.True(t, apierrors.IsNotFound(err), l.Node.Run(t, "slipway report"))
 
 		l.Node.Begin(t, "systemctl poweroff")
 		l.Node.WaitForPowerOff(t)

@@ -115,7 +115,9 @@ func Run(signalled context.Context, config Config) error {
 			if d.cause == state.Shutdown {
 				d.logind.inhibitor.Release()
 			}
-			if d.leaving.Load() {
+			if d.leaving.Load() && err != nil {
+				systemd.Status("The departure failed: see 'slipway report'")
+			} else if d.leaving.Load() {
 				systemd.Status("Ready for the machine to go")
 			}
 			if stop == nil || d.cause == state.Signal {
