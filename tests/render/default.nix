@@ -61,7 +61,7 @@ let
       isDropIn =
         name: unit:
         unit.overrideStrategy == "asDropin"
-        || (lib.hasSuffix ".service" name && !lib.hasInfix "\nExecStart=" unit.text);
+        || (lib.hasSuffix ".service" name && builtins.match ".*\nExec(Start|Stop)=.*" unit.text == null);
 
       links =
         name: suffix: owners:
