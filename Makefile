@@ -1,5 +1,6 @@
 CACHE := $(or $(SLIPWAY_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/slipway)
 PROGRAMS ?= slipway slipway-addons
+RACE_PACKAGES ?= ./...
 ROUNDS ?= 5
 ARCHES ?= amd64 arm64
 # The scenarios that `make test` has time for. `make scenarios` runs all.
@@ -9,7 +10,7 @@ QUICK ?= ^Test(Reboot|Restarts)$$|^TestAddons[^U]|^TestDNS(Guard|Plain|Registrie
 export CGO_ENABLED := 0
 export PATH := $(CACHE)/bin:$(PATH)
 
-.PHONY: prerequisites build lab demo test lint unit commands scenarios eval bench render reference vendor-hashes dist install
+.PHONY: prerequisites build lab demo test lint unit commands race scenarios eval bench render reference vendor-hashes dist install
 .NOTPARALLEL:
 
 build:
@@ -46,6 +47,12 @@ unit: build
 
 commands: lab build
 	go test -C tests -count=1 -parallel=6 -timeout=20m -run '$(RUN)' ./commands
+
+# The detector needs cgo, and ends a program that races with exit code 66.
+race: lab
+	CGO_ENABLED=1 go test -C go -race $(RACE_PACKAGES)
+	CGO_ENABLED=1 go build -C go -race -o ../build/ ./cmd/slipway
+	GORACE='halt_on_error=1 atexit_sleep_ms=0' go test -C tests -count=1 -parallel=6 -timeout=20m ./commands
 
 scenarios: lab build
 	@tests/scenarios/run '$(RUN)'

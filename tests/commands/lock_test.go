@@ -1,10 +1,12 @@
 package commands
 
 import (
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -67,6 +69,14 @@ func TestRebootKeepsItsSlotUntilTheNodeIsBackAndHealthy(t *testing.T) {
 	waiting.WaitForLog(t, "held by "+first.name)
 	first.nextBoot()
 	healthy := filepath.Join(t.TempDir(), "healthy")
+	var asked atomic.Bool
+	first.interpose(func(w http.ResponseWriter, r *http.Request, api http.Handler) {
+		if asked.Swap(true) {
+			api.ServeHTTP(w, r)
+		} else { // As from an API server that has not read its RBAC yet.
+			w.WriteHeader(http.StatusForbidden)
+		}
+	})
 	returning := first.start("lock return", "--health-command", "true", "--health-command", "cat "+healthy)
 	returning.WaitForLog(t, "still has the reboot's cordon")
 	first.start("scuttle", "--shutdown-only")

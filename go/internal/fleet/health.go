@@ -22,7 +22,7 @@ const (
 // Return gives back a slot from an earlier boot, once the Node is Ready in this one and the operator's
 // shell commands pass.
 func Return(ctx context.Context, connect func() (*kube.Client, error), bootID string, commands []string) error {
-	for said := ""; ; {
+	for said, start := "", time.Now(); ; {
 		client, err := connect()
 		if err == nil {
 			err = returnIfHealthy(ctx, client, bootID, commands)
@@ -30,10 +30,10 @@ func Return(ctx context.Context, connect func() (*kube.Client, error), bootID st
 		if err == nil {
 			return nil
 		}
+		// An API server that has just started refuses for a moment, and one without the manifest for long.
+		pause := healthInterval
 		if errors.Is(err, ErrUnusable) {
-			// No node can have taken a slot, and a failed unit would fail the deploy that is to mend it.
-			slog.Warn(err.Error())
-			return nil
+			pause = min(max(pause, time.Since(start)/2), time.Minute)
 		}
 		if err.Error() != said && ctx.Err() == nil {
 			said = err.Error()
@@ -42,7 +42,7 @@ func Return(ctx context.Context, connect func() (*kube.Client, error), bootID st
 		select {
 		case <-ctx.Done():
 			return fmt.Errorf("any slot is kept, which stops the rollout: %s: mend that, or run 'slipway lock release'", said)
-		case <-time.After(healthInterval):
+		case <-time.After(pause):
 		}
 	}
 }
