@@ -1,10 +1,9 @@
 CACHE := $(or $(SLIPWAY_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/slipway)
 PROGRAMS ?= slipway slipway-addons
-RACE_PACKAGES ?= ./...
 ROUNDS ?= 5
 ARCHES ?= amd64 arm64
 # The scenarios that `make test` has time for. `make scenarios` runs all.
-QUICK ?= ^Test(Reboot|Restarts)$$|^TestAddons[^U]|^TestDNS(Guard|Plain|Registries|Routes)
+QUICK ?= ^TestReboot$$|^TestAddons[^U]|^TestDNS(Guard|Plain|Registries|Routes)
 
 # Static programs run on the host and in the guest alike, and everything shares one build cache.
 export CGO_ENABLED := 0
@@ -50,7 +49,7 @@ commands: lab build
 
 # The detector needs cgo, and ends a program that races with exit code 66.
 race: lab
-	CGO_ENABLED=1 go test -C go -race $(RACE_PACKAGES)
+	CGO_ENABLED=1 go test -C go -race ./...
 	CGO_ENABLED=1 go build -C go -race -o ../build/ ./cmd/slipway
 	GORACE='halt_on_error=1 atexit_sleep_ms=0' go test -C tests -count=1 -parallel=6 -timeout=20m ./commands
 
