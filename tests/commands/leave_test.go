@@ -41,3 +41,16 @@ func TestLeaveKeepsKubeletWhereTheNodeMustStay(t *testing.T) {
 	assert.Contains(t, n.expect(1, "leave"), "manifests/delete-node.yaml")
 	assert.NoFileExists(t, filepath.Join(n.stateDir, "left"))
 }
+
+func TestLeaveTakesOutANodeThatRegisteredSinceAnInterruptedTry(t *testing.T) {
+	n := newNode(t)
+	n.blockedPod("db")
+	leave := n.start("leave")
+	leave.WaitForLog(t, "is blocked")
+	leave.Kill()
+	n.delete()
+	n.register()
+	n.openBudget("db")
+	n.expect(0, "leave")
+	assert.Nil(t, n.object())
+}

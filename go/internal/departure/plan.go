@@ -32,6 +32,9 @@ func (m *Machine) Begin(plan state.Plan, why string) error {
 		if changed = merged != d.Plan; changed && merged.Trigger != d.Trigger {
 			d.APILost = 0
 		}
+		if plan.ForGood { // The operator means the Node that exists now, whichever an earlier try began with.
+			d.NodeUID = ""
+		}
 		d.Plan, d.Outcome, d.Error = merged, "", ""
 	})
 	if err != nil && (!plan.Trigger.Regardless() || !errors.Is(err, state.ErrUnsaved)) {
