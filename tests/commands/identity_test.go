@@ -46,10 +46,9 @@ var doubts = map[string]func(*node){
 	"a NotFound for other Node": answer(http.StatusNotFound, `{"kind": "Status", "reason": "NotFound", "details": {"kind": "nodes", "name": "x"}}`),
 	"a captive portal":          answer(http.StatusOK, "{}"),
 	"no API server":             (*node).cutOff,
-	"a credential of another node": func(n *node) {
-		n.kubeconfig = lab.WriteKubeconfig(n.t, n.Server, n.CA.Cert, n.NodeCredential(n.t, "another"))
-	},
-	"another name": func(n *node) { n.name, n.kubeconfig = "mistyped", n.Kubeconfig },
+	// Another node's credential would not do here: the fleet lock's manifest lets it see every Node.
+	"a credential that is refused": func(n *node) { n.kubeconfig = n.UserKubeconfig(n.t, "stranger") },
+	"another name":                 func(n *node) { n.name, n.kubeconfig = "mistyped", n.Kubeconfig },
 	"an unverified server": func(n *node) {
 		n.kubeconfig = lab.WriteKubeconfig(n.t, n.Server, nil, n.credential)
 		lab.MustRun(n.t, "kubectl", "--kubeconfig", n.kubeconfig, "config", "set-cluster", "lab", "--insecure-skip-tls-verify")
