@@ -57,7 +57,7 @@ func TestClearGoesOnPastAFailureAndListsSurvivors(t *testing.T) {
 	out := n.expect(1, "clear-pods")
 	assert.Contains(t, out, "the agent is gone")
 	assert.Contains(t, out, "left 1 pod sandbox behind (default/stuck)")
-	assert.Equal(t, []string{"stuck (stopped)"}, runtime.Sandboxes(t))
+	assert.Equal(t, []string{"stuck (stopped)"}, runtime.SandboxesOnceStopped(t))
 
 	runtime.MendCNI(t)
 	assert.Contains(t, n.expect(0, "clear-pods"), "All pod sandboxes removed")
@@ -69,7 +69,7 @@ func TestAShutdownWithoutProofStopsEverythingAndRemovesNothing(t *testing.T) {
 	n.delete()
 	n.cutOff()
 	n.expect(1, "clear-pods", "--shutdown", "--api-patience=1s")
-	assert.ElementsMatch(t, []string{"web (stopped)", "cni (stopped)", "apiserver (stopped)"}, runtime.Sandboxes(t))
+	assert.ElementsMatch(t, []string{"web (stopped)", "cni (stopped)", "apiserver (stopped)"}, runtime.SandboxesOnceStopped(t))
 	assert.Equal(t, []string{
 		"web got SIGTERM", "web finished", "web lost its network", "cni got SIGTERM", "cni finished", "apiserver got SIGTERM", "apiserver finished",
 	}, afterStart(runtime.Log(t)))

@@ -110,6 +110,9 @@ func (r *referee) judgeSandboxes(shutdown bool) (orphans []string) {
 	defer r.mutex.Unlock()
 	r.wasShutDown = r.wasShutDown || shutdown
 	left, node := r.runtime.Sandboxes(r.t), r.object()
+	if shutdown {
+		left = r.runtime.SandboxesOnceStopped(r.t)
+	}
 	for name, owner := range r.owners {
 		running, stopped := slices.Contains(left, name), slices.Contains(left, name+" (stopped)")
 		orphaned := (node == nil || node.UID != owner) && name != "static"

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -173,6 +174,18 @@ func (r *Runtime) Sandboxes(t testing.TB) []string {
 		names = append(names, name)
 	}
 	return names
+}
+
+// SandboxesOnceStopped is Sandboxes after a stop of all. containerd lists a sandbox as ready until it has
+// handled its exit, which can be after the stop has returned. One that is ready half a minute later still runs.
+func (r *Runtime) SandboxesOnceStopped(t testing.TB) []string {
+	t.Helper()
+	for start := time.Now(); ; time.Sleep(50 * time.Millisecond) {
+		names := r.Sandboxes(t)
+		if time.Since(start) > 30*time.Second || !slices.ContainsFunc(names, func(name string) bool { return !strings.HasSuffix(name, " (stopped)") }) {
+			return names
+		}
+	}
 }
 
 // RemoveAll removes every sandbox.
