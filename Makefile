@@ -42,7 +42,7 @@ lint:
 
 unit: build
 	go test -C go ./...
-	go test -C tests ./generate
+	go test -C tests -count=1 ./generate
 
 commands: lab build
 	go test -C tests -count=1 -parallel=6 -timeout=20m -run '$(RUN)' ./commands
