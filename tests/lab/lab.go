@@ -17,7 +17,6 @@ import (
 // These agree with tests/hosts/common, and with the addresses that the NixOS test driver gives out.
 const (
 	NodeName            = "worker-1"
-	NodeAddress         = "192.168.1.2"
 	ControlPlaneAddress = "192.168.1.1"
 )
 

@@ -51,11 +51,16 @@ type duration time.Duration
 
 func (d *duration) String() string { return time.Duration(*d).String() }
 
-func (d *duration) Set(text string) error {
+// ParseDuration reads a time as the flags take it: a bare number is seconds.
+func ParseDuration(text string) (time.Duration, error) {
 	if _, err := strconv.ParseFloat(text, 64); err == nil {
 		text += "s"
 	}
-	value, err := time.ParseDuration(text)
+	return time.ParseDuration(text)
+}
+
+func (d *duration) Set(text string) error {
+	value, err := ParseDuration(text)
 	if err != nil || value <= 0 || value > maxDuration {
 		return errors.New("give a positive time of at most 30 days, such as 90, 90s or 10m")
 	}

@@ -100,7 +100,7 @@ func describeLock(record fleet.Record) string {
 // takeSlot waits for the node's slot until a deadline.
 func takeSlot(ctx context.Context, machine *departure.Machine, client *kube.Client, deletesNode bool, deadline time.Time) error {
 	machine.LockGroup = cmp.Or(machine.LockGroup, defaultLockGroup)
-	claim, err := machine.Claim(ctx, deletesNode)
+	claim, err := machine.Claim(ctx, client, deletesNode)
 	if err != nil {
 		return err
 	}

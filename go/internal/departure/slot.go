@@ -8,16 +8,13 @@ import (
 
 	"slipway/internal/boot"
 	"slipway/internal/fleet"
+	"slipway/internal/kube"
 	"slipway/internal/state"
 )
 
 // Claim returns the node's wish for a slot in the fleet lock.
-func (m *Machine) Claim(ctx context.Context, deletesNode bool) (fleet.Claim, error) {
+func (m *Machine) Claim(ctx context.Context, client *kube.Client, deletesNode bool) (fleet.Claim, error) {
 	claim := fleet.Claim{Holder: fleet.Holder{Node: m.Node, Group: m.LockGroup, Slots: m.LockSlots, BootID: m.BootID, DeletesNode: deletesNode}}
-	client, err := m.Connect()
-	if err != nil {
-		return claim, err
-	}
 	node, err := client.Node(ctx)
 	if err == nil && (m.ControlPlane || IsControlPlane(node)) {
 		claim.Group, claim.Slots, claim.DeletesNode = fleet.ControlPlaneGroup, 1, false
@@ -31,9 +28,12 @@ func (a *attempt) takeSlot(ctx context.Context) {
 	limit := (a.start+a.plan.Deadline)/2 - boot.Uptime()
 	ctx, cancel := context.WithTimeout(ctx, max(limit, time.Second))
 	defer cancel()
-	claim, err := a.Claim(ctx, a.plan.Delete)
+	var claim fleet.Claim
+	client, err := a.Connect()
 	if err == nil {
-		client, _ := a.Connect() // Claim has connected.
+		claim, err = a.Claim(ctx, client, a.plan.Delete)
+	}
+	if err == nil {
 		claim.DespitePause = true
 		claim.Waiting = func(obstacle string) { a.wait([]state.Wait{{Kind: "slot", Name: claim.Group, Reason: obstacle}}) }
 		err = fleet.Take(ctx, client, claim)

@@ -5,10 +5,10 @@ import (
 	"context"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
+	"slipway/internal/cli"
 	"slipway/internal/cri"
 	"slipway/internal/kube"
 	"slipway/internal/systemd"
@@ -71,11 +71,11 @@ func (e *exam) discover(ctx context.Context) {
 
 	host, _ := os.Hostname()
 	e.Node = strings.ToLower(cmp.Or(e.Node, e.daemonArgs.flag("node"), e.kubelet.flag("hostname-override", "node-name"), host))
-	if path := e.kubelet.flag("kubeconfig"); path != "" {
-		path = e.kubelet.file(path)
-		e.Kubeconfig = cmp.Or(e.Kubeconfig, e.daemonArgs.flag("kubeconfig"), path)
+	kubelets := e.kubelet.flag("kubeconfig")
+	if kubelets != "" {
+		kubelets = e.kubelet.file(kubelets)
 	}
-	e.Kubeconfig = cmp.Or(e.Kubeconfig, e.daemonArgs.flag("kubeconfig"), existing("/var/lib/rancher/k3s/agent/kubelet.kubeconfig"))
+	e.Kubeconfig = cmp.Or(e.Kubeconfig, e.daemonArgs.flag("kubeconfig"), kubelets, existing("/var/lib/rancher/k3s/agent/kubelet.kubeconfig"))
 	e.Socket = strings.TrimPrefix(cmp.Or(e.Socket, e.daemonArgs.flag("cri-socket"), e.kubelet.flag("container-runtime-endpoint"),
 		existing(k3sSocket), cri.DefaultSocket), "unix://")
 	if e.runtime = listener(e.Socket); e.runtime.pid > 1 && e.active != nil {
@@ -83,11 +83,8 @@ func (e *exam) discover(ctx context.Context) {
 		e.criUnit = unit(name)
 	}
 
-	timeout := cmp.Or(e.daemonArgs.flag("drain-timeout"), "10m")
-	if _, notNumber := strconv.ParseFloat(timeout, 64); notNumber == nil {
-		timeout += "s"
-	}
-	e.drainTimeout, _ = time.ParseDuration(timeout) // The daemon does not run with a bad one, which is a finding.
+	// The daemon does not run with a bad one, which is a finding.
+	e.drainTimeout, _ = cli.ParseDuration(cmp.Or(e.daemonArgs.flag("drain-timeout"), "10m"))
 	if err != nil {
 		e.active = nil
 		e.fault("see that systemd and its bus are running", "%v", err)
