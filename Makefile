@@ -1,6 +1,7 @@
 CACHE := $(or $(SLIPWAY_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/slipway)
 PROGRAMS ?= slipway slipway-addons
 ROUNDS ?= 5
+FUZZTIME ?= 30s
 ARCHES ?= amd64 arm64
 # The scenarios that `make test` has time for. `make scenarios` runs all.
 QUICK ?= ^TestReboot$$|^TestAddons[^U]|^TestDNS(Guard|Plain|Registries|Routes)
@@ -9,7 +10,7 @@ QUICK ?= ^TestReboot$$|^TestAddons[^U]|^TestDNS(Guard|Plain|Registries|Routes)
 export CGO_ENABLED := 0
 export PATH := $(CACHE)/bin:$(PATH)
 
-.PHONY: prerequisites build lab demo test lint unit commands race scenarios eval bench render reference vendor-hashes dist install
+.PHONY: prerequisites build lab demo test lint unit commands race fuzz scenarios eval bench render reference vendor-hashes dist install
 .NOTPARALLEL:
 
 build:
@@ -47,11 +48,17 @@ unit: build
 commands: lab build
 	go test -C tests -count=1 -parallel=6 -timeout=20m -run '$(RUN)' ./commands
 
-# The detector needs cgo, and ends a program that races with exit code 66.
+# The detector needs cgo. Programs that are built with it also report the goroutines that they leak.
+race: export GORACE = atexit_sleep_ms=0
 race: lab
 	CGO_ENABLED=1 go test -C go -race ./...
-	CGO_ENABLED=1 go build -C go -race -o ../build/ ./cmd/slipway
-	GORACE='halt_on_error=1 atexit_sleep_ms=0' go test -C tests -count=1 -parallel=6 -timeout=20m ./commands
+	CGO_ENABLED=1 go build -C go -race -ldflags='-s -w' -o ../build/ ./cmd/...
+	go test -C tests -count=1 -parallel=6 -timeout=20m ./commands
+	@tests/scenarios/run '^TestAddons[^U]|^TestDNSGuard'
+
+fuzz:
+	@set -e; cd go; grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \
+		go test -run '^$$' -fuzz "^$$name\$$" -fuzztime=$(FUZZTIME) -fuzzminimizetime=1s "$${file%/*}"; done
 
 scenarios: lab build
 	@tests/scenarios/run '$(RUN)'

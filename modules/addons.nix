@@ -10,6 +10,7 @@
 let
   cfg = config.services.slipway.addons;
   program = lib.getExe' cfg.package "slipway-addons";
+  confinement = import ./confinement.nix { inherit lib; };
 
   withoutNulls = lib.filterAttrs (_: value: value != null);
   isFile = lib.types.path.check;
@@ -70,20 +71,6 @@ let
     ];
     startLimitIntervalSec = 0;
   };
-  confined = {
-    # Started means started: no boot or deploy waits for the result.
-    Type = "exec";
-    LockPersonality = true;
-    NoNewPrivileges = true;
-    PrivateDevices = true;
-    ProtectControlGroups = true;
-    ProtectKernelModules = true;
-    ProtectKernelTunables = true;
-    ProtectSystem = "strict";
-    RestrictNamespaces = true;
-    SystemCallArchitectures = "native";
-    SystemCallFilter = "@system-service";
-  };
 in
 {
   imports = [ ./addons-options.nix ];
@@ -100,7 +87,8 @@ in
         "network-online.target"
         "kube-apiserver.service"
       ];
-      serviceConfig = confined // {
+      serviceConfig = confinement.online // {
+        Type = "exec";
         ExecStart = utils.escapeSystemdExecArgs [
           program
           "apply"
@@ -110,23 +98,22 @@ in
         DynamicUser = true;
         # A kubeconfig may name further files that only root can read, so LoadCredential= would not do.
         AmbientCapabilities = "CAP_DAC_READ_SEARCH";
-        CapabilityBoundingSet = "CAP_DAC_READ_SEARCH";
-        RestrictAddressFamilies = "AF_INET AF_INET6 AF_UNIX";
+        ProtectProc = "invisible";
       };
     };
 
     systemd.services.slipway-addons-retry = shared // {
       description = "Cluster add-ons, started until they succeed";
       wantedBy = [ "multi-user.target" ];
-      serviceConfig = confined // {
+      serviceConfig = confinement.offline // {
+        # Started means started: no boot or deploy waits for the result.
+        Type = "exec";
         ExecStart = "${config.systemd.package}/bin/systemctl start --wait slipway-addons.service";
         RemainAfterExit = true;
         Restart = "on-failure";
         RestartSec = lib.mkDefault 10;
         RestartSteps = lib.mkDefault 5;
         RestartMaxDelaySec = lib.mkDefault 320;
-        CapabilityBoundingSet = "";
-        RestrictAddressFamilies = "AF_UNIX";
       };
     };
 

@@ -1,24 +1,44 @@
-# For a unit that needs only the network, root's sockets, any file to read, and its state directory.
+# The sandboxes of our units. Each unit takes one, and adds what its own job needs.
 { lib }:
-lib.mapAttrs (_: lib.mkDefault) {
-  # kubelet's key may belong to another user.
-  CapabilityBoundingSet = "CAP_DAC_READ_SEARCH";
-  LockPersonality = true;
-  NoNewPrivileges = true;
-  PrivateDevices = true;
-  ProtectClock = true;
-  ProtectControlGroups = true;
-  ProtectHome = "read-only";
-  ProtectHostname = true;
-  ProtectKernelLogs = true;
-  ProtectKernelModules = true;
-  ProtectKernelTunables = true;
-  ProtectSystem = "strict";
-  RestrictAddressFamilies = "AF_INET AF_INET6 AF_UNIX";
-  RestrictNamespaces = true;
-  RestrictRealtime = true;
-  RestrictSUIDSGID = true;
-  StateDirectory = "slipway";
-  SystemCallArchitectures = "native";
-  SystemCallFilter = "@system-service";
+let
+  common = {
+    LockPersonality = true;
+    NoNewPrivileges = true;
+    PrivateDevices = true;
+    PrivateIPC = true;
+    ProtectClock = true;
+    ProtectControlGroups = true;
+    ProtectHome = "read-only";
+    ProtectHostname = true;
+    ProtectKernelLogs = true;
+    ProtectKernelModules = true;
+    ProtectKernelTunables = true;
+    ProtectSystem = "strict";
+    RestrictNamespaces = true;
+    RestrictRealtime = true;
+    RestrictSUIDSGID = true;
+    SystemCallArchitectures = "native";
+    SystemCallErrorNumber = "EPERM";
+    SystemCallFilter = [
+      "@system-service"
+      "~@privileged @resources"
+    ];
+  };
+  defaults = settings: lib.mapAttrs (_: lib.mkDefault) (common // settings);
+in
+{
+  # For a unit that speaks to the API server. Its kubeconfig may name another user's key, or a plugin.
+  online = defaults {
+    CapabilityBoundingSet = "CAP_DAC_READ_SEARCH";
+    RestrictAddressFamilies = "AF_INET AF_INET6 AF_UNIX";
+  };
+
+  # For one that needs only root's own files and sockets.
+  offline = defaults {
+    CapabilityBoundingSet = "";
+    IPAddressDeny = "any";
+    MemoryDenyWriteExecute = true;
+    PrivateNetwork = true;
+    RestrictAddressFamilies = "AF_UNIX";
+  };
 }

@@ -8,6 +8,7 @@
 let
   slipway = config.services.slipway;
   cfg = slipway.dns;
+  confinement = import ./confinement.nix { inherit lib; };
 
   domains = lib.unique ([ cfg.clusterDomain ] ++ cfg.extraDomains);
   usesDnsmasq = cfg.backend == "dnsmasq";
@@ -117,11 +118,9 @@ in
         systemd.services.slipway-dns-split = {
           description = "Split DNS for dnsmasq";
           startLimitIntervalSec = 0;
-          serviceConfig = {
+          serviceConfig = confinement.offline // {
             Type = "oneshot";
             ExecStart = "${config.systemd.package}/bin/systemctl --no-block try-reload-or-restart dnsmasq.service";
-            CapabilityBoundingSet = "";
-            NoNewPrivileges = true;
           };
         };
       })
@@ -131,7 +130,7 @@ in
           description = "Guard of resolv.conf";
           wantedBy = [ "multi-user.target" ];
           stopIfChanged = false;
-          serviceConfig = {
+          serviceConfig = confinement.offline // {
             Type = "notify";
             ExecStart = utils.escapeSystemdExecArgs (
               [
@@ -151,8 +150,6 @@ in
             CapabilityBoundingSet = "CAP_DAC_OVERRIDE CAP_LEASE";
             ProtectSystem = true;
             ProtectHome = true;
-            NoNewPrivileges = true;
-            RestrictAddressFamilies = "AF_UNIX";
           };
         };
       })

@@ -12,6 +12,7 @@ let
   cfg = slipway.hardware;
   inherit (slipway.scuttle) kubeletService kubeconfigPath;
   inherit (config.boot) loader;
+  confinement = import ./confinement.nix { inherit lib; };
 
   program = lib.getExe' slipway.package "slipway";
   declaration = config.environment.etc."slipway/hardware.json";
@@ -129,7 +130,7 @@ in
         after = needs ++ [ "systemd-modules-load.service" ];
         restartTriggers = [ declaration.text ];
         startLimitIntervalSec = 0;
-        serviceConfig = {
+        serviceConfig = confinement.online // {
           Type = "oneshot";
           RemainAfterExit = true;
           ExecStart = "${program} prepare --device-wait=30s --timeout=240s";
@@ -137,9 +138,11 @@ in
           StateDirectory = "slipway";
           # Root owns the files in /sys. These two show which process has a VFIO device open.
           CapabilityBoundingSet = "CAP_DAC_READ_SEARCH CAP_SYS_PTRACE";
-          NoNewPrivileges = true;
-          ProtectHome = "read-only";
-          ProtectSystem = "strict";
+          ProtectKernelTunables = false;
+          # It opens a disk to learn whether it is in use, and asks netlink for the routes.
+          PrivateDevices = false;
+          DeviceAllow = "block-* r";
+          RestrictAddressFamilies = "AF_INET AF_INET6 AF_NETLINK AF_UNIX";
         };
       };
 

@@ -7,6 +7,7 @@
 }:
 let
   cfg = config.services.slipway.containerd;
+  confinement = import ./confinement.nix { inherit lib; };
 
   builtPauseImage = "localhost/slipway-pause:1";
 
@@ -72,11 +73,13 @@ in
       wants = [ "containerd.service" ];
       after = [ "containerd.service" ];
       before = [ "kubelet.service" ];
-      serviceConfig = {
+      serviceConfig = confinement.offline // {
         Type = "oneshot";
         RemainAfterExit = true;
         ExecStart = lib.mapAttrsToList importCommand cfg.images;
         TimeoutStartSec = lib.mkDefault 600;
+        # An archive outside the store may be another user's.
+        CapabilityBoundingSet = lib.mkDefault "CAP_DAC_READ_SEARCH";
       };
     };
 

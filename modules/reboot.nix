@@ -8,6 +8,7 @@
 let
   inherit (config.services.slipway) scuttle;
   cfg = config.services.slipway.reboot;
+  confinement = import ./confinement.nix { inherit lib; };
 
   command = args: utils.escapeSystemdExecArgs ([ (lib.getExe' scuttle.package "slipway") ] ++ args);
 
@@ -94,7 +95,8 @@ in
         after = [ "scuttle.service" ];
         path = [ "/run/current-system/sw" ];
         startLimitIntervalSec = 0;
-        serviceConfig = {
+        # Only the operator knows what a health command needs.
+        serviceConfig = lib.optionalAttrs (cfg.healthCommands == [ ]) confinement.online // {
           # No boot or deploy waits for the node's health.
           Type = "exec";
           ExecStart = command ([ "lock" "return" ] ++ map (line: "--health-command=${line}") cfg.healthCommands);
@@ -109,8 +111,9 @@ in
         after = [ "scuttle.service" ];
         # A deploy must neither start a drain nor back one out.
         restartIfChanged = false;
-        serviceConfig = import ./confinement.nix { inherit lib; } // {
+        serviceConfig = confinement.online // {
           Type = "exec";
+          StateDirectory = "slipway";
           ExecStart = command (
             [ "reboot" "--if-needed" ]
             ++ map (text: "--window=${text}") cfg.timer.windows

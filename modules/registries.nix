@@ -10,6 +10,7 @@ let
   slipway = config.services.slipway;
   cfg = slipway.containerd;
   cri = config.virtualisation.containerd.settings.plugins."io.containerd.grpc.v1.cri";
+  confinement = import ./confinement.nix { inherit lib; };
 
   hostsDir = "containerd/certs.d";
   lastImports = "containerd/slipway.d";
@@ -109,7 +110,7 @@ in
       wantedBy = [ "multi-user.target" ];
       before = [ "containerd.service" ];
       startLimitIntervalSec = 0;
-      serviceConfig = {
+      serviceConfig = confinement.offline // {
         Type = "oneshot";
         ExecStart = utils.escapeSystemdExecArgs [
           (lib.getExe' slipway.package "slipway")
@@ -123,9 +124,6 @@ in
         RuntimeDirectoryMode = "0700";
         RuntimeDirectoryPreserve = true;
         CapabilityBoundingSet = "CAP_DAC_READ_SEARCH";
-        ProtectSystem = "strict";
-        NoNewPrivileges = true;
-        RestrictAddressFamilies = "AF_UNIX";
       };
     };
 

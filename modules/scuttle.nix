@@ -124,7 +124,7 @@ in
       # A restart keeps the inhibitor in systemd's descriptor store, where a stop would drop it.
       stopIfChanged = false;
       startLimitIntervalSec = 0;
-      serviceConfig = confinement // {
+      serviceConfig = confinement.online // {
         Type = "notify";
         ExecStart = command "scuttle" (
           [ "--shutdown-only" ] ++ toArgs daemonFlags ++ toArgs departureFlags ++ cfg.extraArgs
@@ -135,6 +135,7 @@ in
         WatchdogSec = 60;
         FileDescriptorStoreMax = 1;
         OOMScoreAdjust = -999;
+        StateDirectory = "slipway";
       };
     };
 
@@ -150,7 +151,7 @@ in
       restartIfChanged = false;
       unitConfig.X-StopOnRemoval = false;
       startLimitIntervalSec = 0;
-      serviceConfig = confinement // {
+      serviceConfig = confinement.online // {
         Type = "oneshot";
         RemainAfterExit = true;
         # A bundled kubelet is running by now, so it falls to the daemon to clear what a former Node left.
@@ -158,6 +159,7 @@ in
         ExecStop = clearPods clearTimeout;
         TimeoutStartSec = clearAtStartTimeout + margin;
         TimeoutStopSec = clearTimeout + margin;
+        StateDirectory = "slipway";
       };
     };
 

@@ -24,22 +24,16 @@ import (
 	"slipway/tests/lab"
 )
 
-// samples are one figure from each round of a benchmark.
-type samples []float64
+// poseidon is the path of poseidon/scuttle's program, if that is to be measured too.
+var poseidon = os.Getenv("POSEIDON_SCUTTLE")
 
-// report gives their median and their range.
-func (s samples) report(b *testing.B, unit string) {
-	slices.Sort(s)
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(s[len(s)/2], unit)
-	b.Logf("%s: median %.3g, from %.3g to %.3g in %d rounds", unit, s[len(s)/2], s[0], s[len(s)-1], len(s))
-}
-
-func (s samples) over(other samples) (ratios samples) {
-	for i := range s {
-		ratios = append(ratios, s[i]/other[i])
-	}
-	return ratios
+func (n *node) startPoseidon() *lab.Process {
+	command := exec.Command(poseidon, "-node", n.name, "-delete=false")
+	command.Env = append(os.Environ(), "KUBECONFIG="+n.kubeconfig)
+	daemon := lab.Start(n.t, command)
+	daemon.WaitForLog(n.t, "uncordon node")
+	time.Sleep(time.Second)
+	return daemon
 }
 
 func seconds(work func()) float64 {
@@ -68,7 +62,7 @@ func fullNode(b *testing.B, pods int) *node {
 }
 
 func BenchmarkDrain110Pods(b *testing.B) {
-	var ours, kubectl, raw samples
+	var ours, kubectl, raw, peer lab.Samples
 	for b.Loop() {
 		n := fullNode(b, 110)
 		ours = append(ours, seconds(func() { n.expect(0, "drain") }))
@@ -83,11 +77,21 @@ func BenchmarkDrain110Pods(b *testing.B) {
 			})
 			n.untilPodsAre()
 		}))
+
+		if poseidon != "" {
+			n = fullNode(b, 110)
+			daemon := n.startPoseidon()
+			peer = append(peer, seconds(func() { require.Zero(b, terminate(b, daemon)) }))
+			n.untilPodsAre()
+		}
 	}
-	kubectl.over(ours).report(b, "kubectl/slipway")
-	ours.over(raw).report(b, "slipway/raw")
-	ours.report(b, "slipway-s")
-	kubectl.report(b, "kubectl-s")
+	kubectl.Over(ours).Report(b, "kubectl/slipway")
+	ours.Over(raw).Report(b, "slipway/raw")
+	ours.Report(b, "slipway-s")
+	kubectl.Report(b, "kubectl-s")
+	if poseidon != "" {
+		peer.Over(ours).Report(b, "poseidon/slipway")
+	}
 }
 
 // memory returns a figure of /proc/PID/status in MB, or 0 once the process has ended.
@@ -102,7 +106,7 @@ func memory(command *exec.Cmd, figure string) float64 {
 }
 
 func BenchmarkDrain1100Pods(b *testing.B) {
-	var small, large, peak samples
+	var small, large, peak lab.Samples
 	for b.Loop() {
 		n := fullNode(b, 110)
 		small = append(small, seconds(func() { n.expect(0, "drain") }))
@@ -117,9 +121,9 @@ func BenchmarkDrain1100Pods(b *testing.B) {
 		}))
 		peak = append(peak, most)
 	}
-	large.over(small).report(b, "1100/110")
-	large.report(b, "s")
-	peak.report(b, "peak-MB")
+	large.Over(small).Report(b, "1100/110")
+	large.Report(b, "s")
+	peak.Report(b, "peak-MB")
 }
 
 // first waits for the first event of a watch for which a condition holds.
@@ -136,7 +140,7 @@ func first(b *testing.B, watcher watch.Interface, holds func(any) bool) {
 func BenchmarkFromABudgetOpeningToItsEviction(b *testing.B) {
 	for _, budgets := range []int{1, 5} {
 		b.Run(fmt.Sprint(budgets, "-blocked"), func(b *testing.B) {
-			var delay, rate samples
+			var delay, rate lab.Samples
 			for round := 0; b.Loop(); round++ {
 				n := makeNode(b)
 				for i := range budgets {
@@ -161,14 +165,14 @@ func BenchmarkFromABudgetOpeningToItsEviction(b *testing.B) {
 				}))
 				drain.Kill()
 			}
-			delay.report(b, "s")
-			rate.report(b, "requests/s")
+			delay.Report(b, "s")
+			rate.Report(b, "requests/s")
 		})
 	}
 }
 
 func BenchmarkFromANoticeToTheCordon(b *testing.B) {
-	var delay samples
+	var delay lab.Samples
 	for round := 0; b.Loop(); round++ {
 		n := makeNode(b)
 		daemon, metadata := n.inCloud("aws")
@@ -182,7 +186,7 @@ func BenchmarkFromANoticeToTheCordon(b *testing.B) {
 		}))
 		daemon.Kill()
 	}
-	delay.report(b, "s")
+	delay.Report(b, "s")
 }
 
 func BenchmarkClear110Sandboxes(b *testing.B) {
@@ -191,30 +195,36 @@ func BenchmarkClear110Sandboxes(b *testing.B) {
 	for i := range pods {
 		pods[i] = lab.Sandbox{Name: fmt.Sprint("pod-", i), HostNetwork: true}
 	}
-	var ours, crictl samples
-	for b.Loop() {
+	var ours, crictl lab.Samples
+	turns := []func(){func() {
 		n := makeNode(b)
 		n.socket = runtime.Socket
-		runtime.RunPods(b, pods...)
 		n.expect(0, "node record")
 		n.delete()
 		ours = append(ours, seconds(func() { n.expect(0, "clear-pods") }))
-		require.Empty(b, runtime.Sandboxes(b))
-
-		runtime.RunPods(b, pods...)
+	}, func() {
 		crictl = append(crictl, seconds(func() {
 			lab.MustRun(b, "crictl", "--runtime-endpoint=unix://"+runtime.Socket, "--timeout=2m", "rmp", "--all", "--force")
 		}))
+	}}
+	for b.Loop() {
+		for _, turn := range turns {
+			runtime.RunPods(b, pods...)
+			turn()
+			require.Empty(b, runtime.Sandboxes(b))
+		}
+		slices.Reverse(turns) // Neither always goes first.
 	}
-	ours.over(crictl).report(b, "slipway/crictl")
-	ours.report(b, "s")
+	ours.Over(crictl).Report(b, "slipway/crictl")
+	ours.Report(b, "s")
 }
 
 func BenchmarkIdleDaemon(b *testing.B) {
-	idleRuntime := lab.StartContainerd(b)
-	var resident, asked, stop samples
+	runtime := lab.StartContainerd(b)
+	var resident, own, asked, peer lab.Samples
 	for b.Loop() {
 		n := makeNode(b)
+		n.socket = runtime.Socket
 		var requests atomic.Int64
 		n.interpose(func(w http.ResponseWriter, r *http.Request, api http.Handler) {
 			requests.Add(1)
@@ -224,15 +234,24 @@ func BenchmarkIdleDaemon(b *testing.B) {
 		time.Sleep(2 * time.Second)
 		requests.Store(0)
 		time.Sleep(5 * time.Second)
-		resident, asked = append(resident, memory(daemon.Cmd, "VmRSS")), append(asked, float64(requests.Load()))
-		stop = append(stop, seconds(func() {
-			require.Zero(b, terminate(b, daemon))
-			n.expect(0, "clear-pods", "--shutdown", "--cri-socket", idleRuntime.Socket)
-		}))
+		resident, own = append(resident, memory(daemon.Cmd, "VmRSS")), append(own, memory(daemon.Cmd, "RssAnon"))
+		asked = append(asked, float64(requests.Load()))
+		daemon.Kill()
+
+		if poseidon != "" {
+			daemon = n.startPoseidon()
+			time.Sleep(6 * time.Second)
+			peer = append(peer, memory(daemon.Cmd, "VmRSS"))
+			daemon.Kill()
+		}
 	}
-	resident.report(b, "resident-MB")
-	asked.report(b, "requests-in-5s")
-	stop.report(b, "empty-departure-s")
+	resident.Report(b, "resident-MB")
+	own.Report(b, "anonymous-MB")
+	asked.Report(b, "requests-in-5s")
+	if poseidon != "" {
+		peer.Report(b, "poseidon-MB")
+		resident.Over(peer).Report(b, "slipway/poseidon")
+	}
 }
 
 // Each contender is a process with its own credential, and holds its slot for 100 ms.

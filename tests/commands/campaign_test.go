@@ -73,13 +73,14 @@ type trial struct {
 	mishaps  map[int64]func()
 	requests atomic.Int64
 	helper   atomic.Pointer[lab.Process]
+	clock    lab.Clock
 	story    []string
 }
 
 func newTrial(t *testing.T, runtime *lab.Runtime, seed uint64) *trial {
 	c := &trial{random: rand.New(rand.NewPCG(seed, 1)), mishaps: map[int64]func(){}}
 	c.node, c.runtime, c.owners = makeNode(t), runtime, map[string]types.UID{}
-	c.socket = runtime.Socket
+	c.socket, c.patience = runtime.Socket, 3*time.Minute
 	c.trigger = []string{"drain", "signal", "restart", "notice", "leave", "signal"}[seed%6]
 	c.leaving, c.regardless, c.forGood = c.trigger != "restart", c.trigger == "signal" || c.trigger == "notice", c.trigger == "leave"
 	c.rate, c.shutdown = 0.25*c.random.Float64(), c.chance(0.3)
@@ -96,7 +97,7 @@ func newTrial(t *testing.T, runtime *lab.Runtime, seed uint64) *trial {
 		c.runSandbox(lab.Sandbox{Name: "graceful-" + c.name, Grace: 60})
 	}
 	c.expect(0, "node record")
-	mishaps := []func(){c.cordon, c.uncordon, c.deleteNode, c.recreate, c.recreate, c.kill, c.kill, c.fillDisk}
+	mishaps := []func(){c.cordon, c.uncordon, c.deleteNode, c.recreate, c.recreate, c.kill, c.kill, c.fillDisk, c.stepClock}
 	for range c.random.IntN(4) {
 		c.mishaps[1+c.random.Int64N(20)] = mishaps[c.random.IntN(len(mishaps))]
 	}
@@ -150,6 +151,13 @@ func (c *trial) kill() {
 func (c *trial) fillDisk() {
 	c.note("the disk fills")
 	assert.ErrorIs(c.t, os.WriteFile(c.stateDir+"/ballast", make([]byte, 1<<20), 0o644), syscall.ENOSPC)
+}
+
+// stepClock stays within the certificates' lifetime, outside which the API server is merely unreachable.
+func (c *trial) stepClock() {
+	ahead := []time.Duration{-50 * time.Minute, 11 * time.Minute, 30 * 24 * time.Hour}[c.random.IntN(3)]
+	c.note("the clock is %s ahead", ahead)
+	c.clock.Set(ahead)
 }
 
 // serve is the proxy.
@@ -244,32 +252,20 @@ func (c *trial) attempt(metadata *lab.Metadata) (succeeded bool) {
 		"drain": {"drain"}, "leave": {"leave"}, "signal": {"scuttle"}, "restart": {"scuttle", "--shutdown-only"},
 		"notice": {"scuttle", "--shutdown-only", "--platform=aws", "--metadata-url", metadata.URL},
 	}[c.trigger]
-	helper := c.start(args[0], args[1:]...)
+	helper := c.clock.Start(c.t, c.command(args[0], args[1:]...))
 	c.helper.Store(helper)
-	within := func(done func() bool) bool {
-		for start := time.Now(); !done() && !helper.Exited(); time.Sleep(20 * time.Millisecond) {
-			if time.Since(start) > 3*time.Minute {
-				return false
-			}
-		}
-		return true
-	}
-	ended := true
 	if args[0] == "scuttle" {
-		ended = within(func() bool {
+		c.await(helper, func() bool {
 			return c.requests.Load() > before+1 && (c.trigger != "notice" || outcomeLine.MatchString(helper.Log()))
 		})
 		helper.Signal(syscall.SIGTERM)
 	}
-	ended = ended && within(helper.Exited)
-	helper.Kill()
-	succeeded = helper.Cmd.ProcessState.ExitCode() == 0 && (c.trigger != "notice" || strings.Contains(helper.Log(), "was ready to go"))
+	succeeded = c.judgeDeparture(helper, map[string]string{"notice": "was ready to go"}[c.trigger])
 
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	c.note("exit %d:\n%s", helper.Cmd.ProcessState.ExitCode(), helper.Log())
 	assert.NotContains(c.t, helper.Log(), "panic")
-	c.judgeDeparture(ended, succeeded)
 	return succeeded
 }
 
@@ -282,12 +278,13 @@ func (c *trial) calm() {
 	require.NoError(c.t, os.RemoveAll(c.stateDir+"/ballast"))
 }
 
-func (c *trial) clear(flags ...string) lab.Result {
-	result := c.run("clear-pods", flags...)
+func (c *trial) clear(flags ...string) (code int) {
+	helper := c.clock.Start(c.t, c.command("clear-pods", flags...))
+	code = helper.Wait(c.t)
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	c.note("clear-pods %v, exit %d:\n%s%s", flags, result.Code, result.Stdout, result.Stderr)
-	return result
+	c.note("clear-pods %v, exit %d:\n%s", flags, code, helper.Log())
+	return code
 }
 
 func (c *trial) play() {
@@ -326,7 +323,7 @@ func (c *trial) play() {
 	if c.calm(); !succeeded && (c.object() != nil || c.regardless) {
 		assert.True(c.t, c.attempt(metadata), "it did not recover")
 	}
-	assert.Zero(c.t, c.clear().Code, "the clean-up did not recover")
+	assert.Zero(c.t, c.clear(), "the clean-up did not recover")
 	if orphans := c.judgeSandboxes(false); slices.Contains(orphans, "old") {
 		c.breach(8, "the clean-up reported success with the sandboxes %v left", orphans)
 	}

@@ -7,11 +7,13 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os/exec"
 	"path"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
@@ -29,6 +31,8 @@ type referee struct {
 
 	// What the helper was asked for.
 	leaving, regardless, forGood bool
+	// patience is how long it may take.
+	patience time.Duration
 
 	mutex sync.Mutex
 	// foreign says that the present cordon is the administrator's.
@@ -64,7 +68,7 @@ func (r *referee) pass(request *http.Request, api http.Handler) *httptest.Respon
 	if answer.Code == http.StatusForbidden && !isPod { // A pod that has just gone earns a 403.
 		r.breach(9, "%s %s needs more than kubelet's credential", request.Method, request.URL.Path)
 	}
-	if !writes || answer.Code >= http.StatusMultipleChoices {
+	if !writes || request.URL.Query().Has("dryRun") || answer.Code >= http.StatusMultipleChoices {
 		return answer
 	}
 	if isPod {
@@ -130,13 +134,28 @@ func (r *referee) judgeSandboxes(shutdown bool) (orphans []string) {
 	return orphans
 }
 
-// judgeDeparture holds a departure that claims success to it.
-func (r *referee) judgeDeparture(ended, succeeded bool) {
-	if !ended {
-		r.breach(7, "the helper outlasted every deadline")
-	} else if left := r.occupants(); succeeded && r.leaving && len(left) > 0 {
+// await waits for the helper to end or to get somewhere, and kills one that does neither.
+func (r *referee) await(helper *lab.Process, done func() bool) {
+	for start := time.Now(); !done() && !helper.Exited(); time.Sleep(20 * time.Millisecond) {
+		if time.Since(start) > r.patience {
+			helper.Kill()
+			r.mutex.Lock()
+			r.breach(7, "the helper outlasted every deadline")
+			r.mutex.Unlock()
+		}
+	}
+}
+
+// judgeDeparture waits for the helper. If that exits 0 and has said a text, it is held to that claim.
+func (r *referee) judgeDeparture(helper *lab.Process, claim string) (succeeded bool) {
+	r.await(helper, helper.Exited)
+	succeeded = helper.Wait(r.t) == 0 && strings.Contains(helper.Log(), claim)
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if left := r.occupants(); succeeded && r.leaving && len(left) > 0 {
 		r.breach(8, "it reported success with the pods %v left", left)
 	}
+	return succeeded
 }
 
 func TestTheRefereeCatchesAPlantedBreachOfEachRule(t *testing.T) {
@@ -171,11 +190,14 @@ func TestTheRefereeCatchesAPlantedBreachOfEachRule(t *testing.T) {
 			crictl(t, "rmp", "--all", "--force")
 			r.judgeSandboxes(true)
 		}},
-		{7, func(r *referee, _ func(string)) { r.judgeDeparture(false, false) }},
-		{8, func(r *referee, _ func(string)) { r.judgeDeparture(true, true) }},
+		{7, func(r *referee, _ func(string)) {
+			r.patience = time.Second
+			r.judgeDeparture(lab.Start(t, exec.Command("sleep", "infinity")), "")
+		}},
+		{8, func(r *referee, _ func(string)) { r.judgeDeparture(r.start("drain", "--dry-run"), "") }},
 		{9, func(r *referee, kubectl func(string)) { kubectl("get daemonsets") }},
 	} {
-		r := &referee{node: makeNode(t), runtime: runtime, leaving: true, owners: map[string]types.UID{}}
+		r := &referee{node: makeNode(t), runtime: runtime, leaving: true, patience: time.Minute, owners: map[string]types.UID{}}
 		r.pod("web")
 		r.interpose(func(w http.ResponseWriter, request *http.Request, api http.Handler) {
 			r.mutex.Lock()

@@ -71,16 +71,21 @@ func (l *Lab) boot(t testing.TB, host string, options GuestOptions) {
 	t.Helper()
 	node := newNode(options.number, host, nil)
 	MustRun(t, "ip", "route", "replace", fmt.Sprintf("10.244.%d.0/24", options.number), "via", node.address)
-	credential := l.NodeCredential(t, node.Name)
-	secrets := Files{
-		"/var/lib/secrets/ca.crt":   {Text: string(l.CA.Cert)},
-		"/var/lib/secrets/node.crt": {Text: string(credential.Cert)},
-		"/var/lib/secrets/node.key": {Text: string(credential.Key)},
-	}
+	secrets := l.secrets(t, node.Name)
 	if attached() {
 		l.attach(t, node, secrets)
 	} else {
 		l.Node = startGuest(t, host, secrets, options)
+	}
+}
+
+func (l *Lab) secrets(t testing.TB, node string) Files {
+	t.Helper()
+	credential := l.NodeCredential(t, node)
+	return Files{
+		"/var/lib/secrets/ca.crt":   {Text: string(l.CA.Cert)},
+		"/var/lib/secrets/node.crt": {Text: string(credential.Cert)},
+		"/var/lib/secrets/node.key": {Text: string(credential.Key)},
 	}
 }
 

@@ -50,23 +50,38 @@ type Process struct {
 // Start starts a program with its output in a log, whose end is shown if the test fails.
 func Start(t testing.TB, cmd *exec.Cmd) *Process {
 	t.Helper()
+	return start(t, cmd, func(int) {})
+}
+
+func start(t testing.TB, cmd *exec.Cmd, started func(pid int)) *Process {
+	t.Helper()
 	name := filepath.Base(cmd.Path)
 	p := &Process{Cmd: cmd, log: filepath.Join(t.TempDir(), name+".log"), done: make(chan struct{})}
 	log, err := os.Create(p.log)
 	require.NoError(t, err)
 	cmd.Stdout, cmd.Stderr = log, log
 	require.NoError(t, errors.Join(cmd.Start(), log.Close()))
+	started(cmd.Process.Pid)
 	go func() {
 		_ = cmd.Wait()
 		close(p.done)
 	}()
 	t.Cleanup(func() {
 		p.Kill()
+		checkForRaces(t, p.Log())
 		if t.Failed() {
 			t.Logf("end of the log of %s:\n%s", name, lastLines(p.Log(), 15))
 		}
 	})
 	return p
+}
+
+// checkForRaces fails a test for what a program of `make race` reports, whatever the test makes of its exit.
+func checkForRaces(t testing.TB, output string) {
+	t.Helper()
+	if strings.Contains(output, "WARNING: DATA RACE") || strings.Contains(output, "WARNING: GOROUTINE LEAK") {
+		t.Error(output)
+	}
 }
 
 // Log returns what the program has printed so far.
@@ -122,6 +137,7 @@ func Run(t testing.TB, tool string, args ...string) Result {
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		require.NoError(t, err)
 	}
+	checkForRaces(t, stderr.String())
 	return Result{cmd.ProcessState.ExitCode(), stdout.String(), stderr.String()}
 }
 

@@ -6,12 +6,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"strings"
 
 	"slipway/internal/state"
+	"slipway/internal/textfile"
 )
 
 // SlackAPI is the base address of Slack's Web API.
@@ -107,5 +107,5 @@ func post(ctx context.Context, address, token string, message slackMessage) ([]b
 	if response.StatusCode != http.StatusOK {
 		return nil, fmt.Errorf("it answered %s", response.Status)
 	}
-	return io.ReadAll(io.LimitReader(response.Body, 1<<20))
+	return textfile.ReadAll("its reply", response.Body, textfile.MiB)
 }

@@ -15,6 +15,7 @@ import (
 	"slipway/internal/cri"
 	"slipway/internal/identity"
 	"slipway/internal/kube"
+	"slipway/internal/pause"
 	"slipway/internal/state"
 )
 
@@ -189,10 +190,8 @@ func (o Options) look(ctx context.Context, patience time.Duration) (kube.Sightin
 		if err == nil || kube.IsRefusal(err) {
 			return seen, err
 		}
-		select {
-		case <-ctx.Done():
+		if !pause.For(ctx, 400*time.Millisecond) {
 			return seen, err
-		case <-time.After(400 * time.Millisecond):
 		}
 		if deadline, _ := ctx.Deadline(); time.Until(deadline) < 100*time.Millisecond {
 			return seen, err // Its cause says more than a last attempt's timeout would.

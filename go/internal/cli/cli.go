@@ -37,11 +37,15 @@ func Usagef(format string, args ...any) error {
 // ErrReported makes the program exit 1 without a message, because the command's result has said why.
 var ErrReported = errors.New("failed")
 
+// beforeExit is set in leaks.go.
+var beforeExit = func() {}
+
 // Main runs the application and exits. The first SIGTERM or SIGINT cancels the command's context.
 func Main(app *cli.App) {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	code := Run(ctx, app, os.Args)
 	stop()
+	beforeExit()
 	os.Exit(code)
 }
 

@@ -2,21 +2,19 @@ package cli
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
+
+	"slipway/internal/duration"
 )
 
 // DefaultStateDir is where Slipway keeps what it must remember across boots.
 const DefaultStateDir = "/var/lib/slipway"
-
-const maxDuration = 30 * 24 * time.Hour
 
 // StateDirFlag is --state-dir.
 func StateDirFlag() cli.Flag {
@@ -47,30 +45,19 @@ func ChoiceFlag(name, usage string, allowed ...string) cli.Flag {
 	}
 }
 
-type duration time.Duration
+type durationValue time.Duration
 
-func (d *duration) String() string { return time.Duration(*d).String() }
+func (d *durationValue) String() string { return time.Duration(*d).String() }
 
-// ParseDuration reads a time as the flags take it: a bare number is seconds.
-func ParseDuration(text string) (time.Duration, error) {
-	if _, err := strconv.ParseFloat(text, 64); err == nil {
-		text += "s"
-	}
-	return time.ParseDuration(text)
-}
-
-func (d *duration) Set(text string) error {
-	value, err := ParseDuration(text)
-	if err != nil || value <= 0 || value > maxDuration {
-		return errors.New("give a positive time of at most 30 days, such as 90, 90s or 10m")
-	}
-	*d = duration(value)
-	return nil
+func (d *durationValue) Set(text string) error {
+	value, err := duration.Parse(text)
+	*d = durationValue(value)
+	return err
 }
 
 // DurationFlag takes a positive time; a bare number is seconds. Read it with Context.Duration.
 func DurationFlag(name, usage string, value time.Duration) cli.Flag {
-	return &cli.GenericFlag{Name: name, Usage: usage, Value: (*duration)(&value)}
+	return &cli.GenericFlag{Name: name, Usage: usage, Value: (*durationValue)(&value)}
 }
 
 // OutputFlag is --output, which Print reads.

@@ -1,4 +1,4 @@
-// Package command defines slipway's commands, one to a file.
+// Package command defines slipway's commands, one to a file. flags.go has the flags that several share.
 package command
 
 import (

@@ -36,10 +36,6 @@ Examples:
 	}
 }
 
-func keepSandboxesFlag() urfave.Flag {
-	return &urfave.BoolFlag{Name: "keep-sandboxes", Usage: "never remove a sandbox, whatever became of the Node"}
-}
-
 func cleanupOptions(c *urfave.Context, t target) cleanup.Options {
 	return cleanup.Options{
 		Node: t.node, BootID: t.bootID, Store: t.store, Connect: t.connect, Socket: c.String("cri-socket"),

@@ -4,6 +4,7 @@ import (
 	urfave "github.com/urfave/cli/v2"
 
 	"slipway/internal/cli"
+	"slipway/internal/colour"
 	"slipway/internal/doctor"
 )
 
@@ -33,7 +34,7 @@ Examples:
 				Node: c.String("node"), Kubeconfig: c.String("kubeconfig"), Socket: c.String("cri-socket"), KubeletUnit: c.String("kubelet-unit"),
 				StateDir: c.String("state-dir"), Delete: c.String("delete"), Rules: rules,
 			})
-			if err := cli.Print(c, report, report.Text(cli.Painter(c))); err != nil || report.Healthy {
+			if err := cli.Print(c, report, report.Text(colour.For(c.App.Writer))); err != nil || report.Healthy {
 				return err
 			}
 			return cli.ErrReported

@@ -15,8 +15,6 @@ import (
 	"slipway/internal/systemd"
 )
 
-const defaultKubeletUnit = "kubelet.service"
-
 func leaveCommand() *urfave.Command {
 	return &urfave.Command{
 		Name:  "leave",

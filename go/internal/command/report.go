@@ -5,6 +5,7 @@ import (
 
 	"slipway/internal/boot"
 	"slipway/internal/cli"
+	"slipway/internal/colour"
 	"slipway/internal/report"
 )
 
@@ -24,7 +25,7 @@ Examples:
 				return err
 			}
 			last := report.Of(stored.Departure, t.bootID, boot.Uptime())
-			return cli.Print(c, last, last.Text(cli.Painter(c)))
+			return cli.Print(c, last, last.Text(colour.For(c.App.Writer)))
 		}),
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"net/url"
-	"strconv"
 	"sync"
 	"time"
 
@@ -46,31 +45,6 @@ Examples:
 		),
 		Action: onNode(runScuttle),
 	}
-}
-
-func kubeletUnitFlag(value string) urfave.Flag {
-	return &urfave.StringFlag{Name: "kubelet-unit", Value: value, Usage: "the systemd `UNIT` that runs kubelet"}
-}
-
-func deleteFlag(value daemon.DeletePolicy, usage string) urfave.Flag {
-	return &urfave.GenericFlag{Name: "delete", Value: new(deletePolicy(value)), Usage: usage}
-}
-
-// deletePolicy is a switch, as in poseidon/scuttle, with a third value.
-type deletePolicy daemon.DeletePolicy
-
-func (p *deletePolicy) IsBoolFlag() bool { return true }
-
-func (p *deletePolicy) String() string { return string(*p) }
-
-func (p *deletePolicy) Set(text string) error {
-	if on, err := strconv.ParseBool(text); err == nil {
-		text = strconv.FormatBool(on)
-	} else if text != string(daemon.DeleteTerminating) {
-		return errors.New("use true, false or terminating")
-	}
-	*p = deletePolicy(text)
-	return nil
 }
 
 func runScuttle(c *urfave.Context, t target) error {

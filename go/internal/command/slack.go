@@ -2,9 +2,7 @@ package command
 
 import (
 	"fmt"
-	"io"
 	"log/slog"
-	"os"
 	"strings"
 
 	urfave "github.com/urfave/cli/v2"
@@ -12,9 +10,10 @@ import (
 	"slipway/internal/announce"
 	"slipway/internal/cli"
 	"slipway/internal/state"
+	"slipway/internal/textfile"
 )
 
-const maxSecretSize = 4 << 10
+const maxSecretSize = 4 * textfile.KiB
 
 func slackFlags() []urfave.Flag {
 	const category = "Slack"
@@ -52,15 +51,13 @@ func secret(c *urfave.Context, name string) announce.Secret {
 		return nil
 	}
 	read := func() (string, error) {
-		file, err := os.Open(path)
+		text, err := textfile.ReadUpTo(path, maxSecretSize)
 		if err != nil {
 			return "", fmt.Errorf("%w: check --%s-file", err, name)
 		}
-		defer file.Close()
-		data, err := io.ReadAll(io.LimitReader(file, maxSecretSize+1))
-		words := strings.Fields(strings.TrimPrefix(string(data), "\ufeff"))
-		if err != nil || len(data) > maxSecretSize || len(words) != 1 {
-			return "", fmt.Errorf("%s must hold the %s alone, in at most 4 KiB", path, name)
+		words := strings.Fields(text)
+		if len(words) != 1 {
+			return "", fmt.Errorf("%s must hold the %s alone", path, name)
 		}
 		return words[0], nil
 	}

@@ -8,15 +8,6 @@ import (
 	"slipway/internal/report"
 )
 
-// localFlags are those of the commands that read only the state file. They accept the cluster commands'
-// flags too, so that a script can pass one set to all.
-func localFlags() []urfave.Flag {
-	return []urfave.Flag{
-		cli.StateDirFlag(), cli.OutputFlag(),
-		&urfave.StringFlag{Name: "kubeconfig", Hidden: true}, &urfave.StringFlag{Name: "node", Hidden: true},
-	}
-}
-
 func statusCommand() *urfave.Command {
 	return &urfave.Command{
 		Name:  "status",

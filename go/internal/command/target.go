@@ -3,9 +3,7 @@ package command
 import (
 	"errors"
 	"os"
-	"slices"
 	"strings"
-	"time"
 
 	urfave "github.com/urfave/cli/v2"
 	corev1 "k8s.io/api/core/v1"
@@ -14,47 +12,11 @@ import (
 	"slipway/internal/announce"
 	"slipway/internal/boot"
 	"slipway/internal/cli"
-	"slipway/internal/cri"
 	"slipway/internal/departure"
 	"slipway/internal/drain"
 	"slipway/internal/kube"
 	"slipway/internal/state"
 )
-
-const (
-	defaultDrainTimeout = 10 * time.Minute
-	defaultAPIPatience  = 30 * time.Second
-	// lastWords is how long Events and Slack may take once the work is done.
-	lastWords = 2 * time.Second
-)
-
-// clusterFlags are those of every command that speaks to the API server, and then the given ones.
-func clusterFlags(more ...urfave.Flag) []urfave.Flag {
-	return append([]urfave.Flag{
-		&urfave.StringFlag{Name: "kubeconfig", EnvVars: []string{"KUBECONFIG"}, TakesFile: true, Usage: "use kubelet's credential in `FILE`"},
-		&urfave.StringFlag{Name: "node", EnvVars: []string{"HOSTNAME"}, DefaultText: "the host name", Usage: "the Node's `NAME`"},
-		cli.StateDirFlag(), cli.LogLevelFlag(),
-	}, more...)
-}
-
-// departureFlags are those of every command that can carry out a departure, and then the given ones.
-func departureFlags(more ...urfave.Flag) []urfave.Flag {
-	return slices.Concat(clusterFlags(more...), ruleFlags(), lockFlags(), slackFlags(), []urfave.Flag{
-		cli.DurationFlag("api-patience", "give up on an API server that is silent for `TIME` in all", defaultAPIPatience),
-		&urfave.BoolFlag{Name: "control-plane", Usage: "this machine runs the control plane or etcd, whatever its Node's labels say"},
-	})
-}
-
-func ruleFlags() []urfave.Flag {
-	return []urfave.Flag{
-		cli.ListFlag("evict-last", "evict the pods that match `[NAMESPACE:]LABELS` after all others and their volumes"),
-		cli.ListFlag("never-evict", "leave the pods that match `[NAMESPACE:]LABELS` on the node"),
-	}
-}
-
-func criSocketFlag() urfave.Flag {
-	return &urfave.StringFlag{Name: "cri-socket", Value: cri.DefaultSocket, TakesFile: true, Usage: "reach the container runtime at `SOCKET`"}
-}
 
 // target is the node that a command is about.
 type target struct {

@@ -16,6 +16,7 @@ import (
 	"slipway/internal/cri"
 	"slipway/internal/identity"
 	"slipway/internal/kube"
+	"slipway/internal/pause"
 	"slipway/internal/state"
 	"slipway/internal/systemd"
 )
@@ -25,6 +26,7 @@ var idlePace = kube.Pace{Relist: 30 * time.Minute, MaxBackoff: 10 * time.Second}
 // keeper looks after the Node between departures. It watches, and asks only when something changed.
 type keeper struct {
 	*daemon
+	warner
 	client *kube.Client
 	// clear has the clean-up run beside the watch, since it waits for containers' grace periods.
 	clear chan struct{}
@@ -32,7 +34,6 @@ type keeper struct {
 	rejoined types.UID
 	// cluster is the one that last answered, which a new CA changes under the same Node.
 	cluster string
-	said    string
 }
 
 func (d *daemon) keep(ctx context.Context) {
@@ -40,11 +41,9 @@ func (d *daemon) keep(ctx context.Context) {
 	for k.client == nil {
 		var err error
 		if k.client, err = d.Machine.Connect(); err != nil {
-			k.say("Waiting for a usable kubeconfig: " + err.Error())
-			select {
-			case <-ctx.Done():
+			k.warn("Waiting for a usable kubeconfig: " + err.Error())
+			if !pause.For(ctx, time.Second) {
 				return
-			case <-time.After(time.Second):
 			}
 		}
 	}
@@ -53,13 +52,13 @@ func (d *daemon) keep(ctx context.Context) {
 	updates := k.client.FollowNode(ctx, idlePace)
 	var node *corev1.Node
 	var retry <-chan time.Time
-	for known, pause := false, time.Second; ; {
+	for known, delay := false, time.Second; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case update := <-updates:
 			if update.Err != nil {
-				k.say("Waiting for the API server: " + update.Err.Error())
+				k.warn("Waiting for the API server: " + update.Err.Error())
 				continue
 			}
 			node, known = kube.Current(update), true
@@ -70,21 +69,14 @@ func (d *daemon) keep(ctx context.Context) {
 			continue
 		}
 		if err := k.reconcile(ctx, node); err == nil {
-			pause, k.said = time.Second, ""
+			delay = time.Second
+			k.forget()
 		} else if ctx.Err() == nil {
 			if !apierrors.IsConflict(err) {
-				k.say(err.Error())
+				k.warn(err.Error())
 			}
-			retry, pause = time.After(pause), min(2*pause, time.Minute)
+			retry, delay = time.After(delay), min(2*delay, time.Minute)
 		}
-	}
-}
-
-// say warns, but not of the same thing twice running.
-func (k *keeper) say(message string) {
-	if message != k.said {
-		k.said = message
-		slog.Warn(message)
 	}
 }
 
@@ -154,7 +146,7 @@ func (k *keeper) requestClear() {
 func (k *keeper) clearReplaced(ctx context.Context) {
 	options := k.Cleanup
 	options.OnlyReplaced = true
-	for pause := 2 * time.Second; ; {
+	for delay := 2 * time.Second; ; {
 		select {
 		case <-ctx.Done():
 			return
@@ -165,15 +157,12 @@ func (k *keeper) clearReplaced(ctx context.Context) {
 		}
 		err := clean(ctx, options)
 		if err == nil || ctx.Err() != nil {
-			pause = 2 * time.Second
+			delay = 2 * time.Second
 			continue
 		}
-		slog.Warn(fmt.Sprintf("The former Node's sandboxes are not cleared yet, next try in %s: %v", pause, err))
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
-		}
-		pause = min(2*pause, time.Hour)
+		slog.Warn(fmt.Sprintf("The former Node's sandboxes are not cleared yet, next try in %s: %v", delay, err))
+		pause.For(ctx, delay)
+		delay = min(2*delay, time.Hour)
 		k.requestClear()
 	}
 }

@@ -2,73 +2,54 @@ package daemon
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"time"
 
-	"github.com/godbus/dbus/v5"
-
+	"slipway/internal/boot"
+	"slipway/internal/cleanup"
+	"slipway/internal/state"
 	"slipway/internal/systemd"
 )
 
-// logindWatch holds the inhibitor, and tells when logind begins or abandons a shutdown.
-type logindWatch struct {
-	drainTimeout time.Duration
-	inhibitor    *systemd.Inhibitor
-	logind       *systemd.Logind
-	// retry fires when something is amiss that another try may mend.
-	retry  <-chan time.Time
-	warned string
-}
-
-// signals is nil while there is no connection.
-func (w *logindWatch) signals() <-chan *dbus.Signal {
-	if w.logind == nil {
+// releaseUnlessRebooting keeps a machine that is powered off from stopping the fleet's rollout.
+func (d *daemon) releaseUnlessRebooting() error {
+	if d.cause != state.Shutdown || d.Machine.LockGroup == "" {
 		return nil
 	}
-	return w.logind.Signals
+	if rebooting, err := systemd.Rebooting(d.work); rebooting || err != nil {
+		return err
+	}
+	return d.Machine.ReleaseSlot(d.work)
 }
 
-// check reports whether a shutdown is under way, if logind will say, and otherwise sees to the inhibitor.
-func (w *logindWatch) check(ctx context.Context) (shuttingDown, known bool) {
-	w.retry = nil
-	var err error
-	if w.logind == nil {
-		w.logind, err = systemd.ConnectLogind(ctx)
+// standInForClearPods stops the containers in a shutdown that finds kubelet stopped, and with it the
+// unit that would.
+func (d *daemon) standInForClearPods(stoppedAt time.Duration) error {
+	if d.cause != state.Shutdown || d.KubeletUnit == "" {
+		return nil
 	}
-	if err == nil {
-		shuttingDown, err = w.logind.ShuttingDown(ctx)
+	if down, err := systemd.IsDown(d.work, d.KubeletUnit); !down {
+		return err
 	}
-	if known = err == nil; known && !shuttingDown {
-		err = w.inhibitor.Take(ctx, w.logind)
-	}
-	switch {
-	case err != nil && !systemd.Running():
-		w.close()
-		slog.Debug("There is no logind to delay a shutdown: " + err.Error())
-	case err != nil:
-		w.close()
-		w.retry = time.After(2 * time.Second)
-		w.warn("A shutdown would not wait for the drain until this unit stops: " + err.Error())
-	case !shuttingDown:
-		if limit, err := w.logind.MaxDelay(ctx); err == nil && limit < w.drainTimeout {
-			w.warn(fmt.Sprintf("logind delays a shutdown by only %s, but a drain may take %s: raise InhibitDelayMaxSec, "+
-				"look for a drop-in in logind.conf.d that lowers it, and reload logind", limit, w.drainTimeout))
+	options := d.Cleanup
+	options.Shutdown, options.KubeletStopped = true, true
+	options.Timeout = max(stoppedAt+d.DrainTimeout-boot.Uptime(), 15*time.Second)
+	done := make(chan error)
+	go func() { done <- clean(d.work, options) }()
+	for {
+		select {
+		case err := <-done:
+			return err
+		case <-time.After(systemd.AliveInterval()):
+			systemd.Alive()
 		}
 	}
-	return shuttingDown, known
 }
 
-func (w *logindWatch) warn(message string) {
-	if message != w.warned {
-		w.warned = message
-		slog.Warn(message)
+func clean(ctx context.Context, options cleanup.Options) error {
+	result, err := cleanup.Run(ctx, options)
+	if err == nil {
+		slog.Info(result.Summary())
 	}
-}
-
-func (w *logindWatch) close() {
-	if w.logind != nil {
-		w.logind.Close()
-		w.logind = nil
-	}
+	return err
 }

@@ -17,6 +17,7 @@ import (
 	"slipway/internal/boot"
 	"slipway/internal/drain"
 	"slipway/internal/kube"
+	"slipway/internal/pause"
 	"slipway/internal/state"
 )
 
@@ -74,7 +75,7 @@ func (m *Machine) Run(ctx context.Context) (*state.Departure, error) {
 			told = true
 			slog.Info("Waiting for the departure that is already under way")
 		}
-		sleep(ctx, pollInterval)
+		pause.For(ctx, pollInterval)
 	}
 	return nil, context.Cause(ctx)
 }
@@ -137,12 +138,5 @@ func (a *attempt) finish(err error) {
 	})
 	if news.Reason != "" {
 		a.Announcer.Tell(news)
-	}
-}
-
-func sleep(ctx context.Context, duration time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(duration):
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"slipway/internal/boot"
+	"slipway/internal/pause"
 	"slipway/internal/state"
 )
 
@@ -47,7 +48,7 @@ func (a *attempt) monitor(ctx context.Context, lost time.Duration) error {
 	began := boot.Uptime()
 	counted, probed := began, began
 	for ctx.Err() == nil {
-		sleep(ctx, 5*pollInterval)
+		pause.For(ctx, 5*pollInterval)
 		stored, err := a.Store.Load()
 		if d := stored.Departure; err != nil || d == nil || d.Start != a.start || d.Plan != a.plan || d.Outcome != "" {
 			return errReplanned

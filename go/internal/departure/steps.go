@@ -18,14 +18,12 @@ import (
 	"slipway/internal/drain"
 	"slipway/internal/identity"
 	"slipway/internal/kube"
+	"slipway/internal/pause"
 	"slipway/internal/state"
 )
 
-const (
-	// deleteReserve is the most that the drain leaves of the time for deleting the Node.
-	deleteReserve = 2 * time.Second
-	logInterval   = 10 * time.Second
-)
+// deleteReserve is the most that the drain leaves of the time for deleting the Node.
+const deleteReserve = 2 * time.Second
 
 // attempt is a run through the steps under one plan.
 type attempt struct {
@@ -77,7 +75,7 @@ func (a *attempt) retry(ctx context.Context, what string, step func(context.Cont
 	ctx, cancel := context.WithTimeout(ctx, max(limit, time.Second))
 	defer cancel()
 	var last error
-	for pause := 10 * time.Millisecond; ctx.Err() == nil; pause = min(2*pause, time.Second) {
+	for delay := 10 * time.Millisecond; ctx.Err() == nil; delay = min(2*delay, time.Second) {
 		var err error
 		if a.client, err = a.Connect(); err == nil {
 			err = step(ctx)
@@ -94,7 +92,7 @@ func (a *attempt) retry(ctx context.Context, what string, step func(context.Cont
 		if !apierrors.IsConflict(err) {
 			a.wait([]state.Wait{{Kind: "api", Name: "server", Reason: what + ": " + last.Error()}})
 		}
-		sleep(ctx, pause)
+		pause.For(ctx, delay)
 	}
 	return fmt.Errorf("%s: %w", what, errors.Join(last, context.Cause(ctx)))
 }
@@ -162,56 +160,4 @@ func (a *attempt) guard(ctx context.Context, node *corev1.Node) error {
 		return a.retry(ctx, "cordoning the Node again", a.cordon)
 	}
 	return errors.New("someone uncordoned the Node, which calls the drain off: run it again if that was a mistake")
-}
-
-func (a *attempt) report(progress drain.Progress) {
-	changed := progress.Phase != a.progress.Phase || !slices.Equal(progress.Pods, a.progress.Pods) ||
-		!slices.Equal(progress.Waiting, a.progress.Waiting)
-	if a.progress = progress; changed {
-		a.save(func(d *state.Departure) {
-			d.Enter(progress.Phase, d.Seen)
-			d.Pods, d.Waiting = progress.Pods, progress.Waiting
-		})
-	}
-	a.say(progress.Waiting)
-}
-
-func (a *attempt) wait(waiting []state.Wait) {
-	a.save(func(d *state.Departure) { d.Waiting = waiting })
-	a.say(waiting)
-}
-
-// say names what the departure waits for.
-func (a *attempt) say(waiting []state.Wait) {
-	if len(waiting) == 0 {
-		return
-	}
-	now := boot.Uptime()
-	left := max(a.plan.Deadline-now, 0).Round(time.Second)
-	if a.Status != nil {
-		a.Status(fmt.Sprintf("Leaving, %s left; waiting for %s", left, drain.Summarise(waiting, 2)))
-	}
-	if now >= a.logged+logInterval {
-		a.logged = now
-		slog.Info(fmt.Sprintf("Waiting, for at most %s, for %s", left, drain.Summarise(waiting, 20)))
-	}
-}
-
-// Tally counts what became of a drain's pods.
-func Tally(pods []state.Pod) string {
-	var evicted, forced, staying int
-	for _, pod := range pods {
-		switch {
-		case pod.Stays != "":
-			staying++
-		case pod.Forced:
-			forced++
-		case pod.Gone != 0:
-			evicted++
-		}
-	}
-	if forced > 0 {
-		return fmt.Sprintf("%d evicted, %d deleted while blocked, %d staying", evicted, forced, staying)
-	}
-	return fmt.Sprintf("%d evicted, %d staying", evicted, staying)
 }

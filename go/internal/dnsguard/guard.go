@@ -13,7 +13,9 @@ import (
 	"time"
 
 	"slipway/internal/atomicfile"
+	"slipway/internal/pause"
 	"slipway/internal/resolvconf"
+	"slipway/internal/textfile"
 )
 
 const (
@@ -76,10 +78,8 @@ func (g *Guard) Run(ctx context.Context, ready func()) error {
 	slog.Info(fmt.Sprintf("Guarding %s for the nameserver %s", g.File, g.Nameserver))
 	g.step(time.Now())
 	for first := true; ; first = false {
-		select {
-		case <-ctx.Done():
+		if !pause.For(ctx, interval) {
 			return g.restore()
-		case <-time.After(interval):
 		}
 		g.step(time.Now())
 		if first {
@@ -132,9 +132,9 @@ func (g *Guard) repair(now time.Time) error {
 		g.seen, g.seenSince = current, now
 		clear(g.warned)
 		if wanted != current {
-			if pause := g.backoff.undone(now, fmt.Sprint(upstreams)); pause > 0 {
+			if delay := g.backoff.undone(now, fmt.Sprint(upstreams)); delay > 0 {
 				slog.Warn(fmt.Sprintf("Another program undoes each repair of %s: waiting %s. Give it the nameserver %s, or stop it",
-					g.File, pause, g.Nameserver))
+					g.File, delay, g.Nameserver))
 			}
 		}
 		return nil
@@ -156,8 +156,8 @@ func (g *Guard) repair(now time.Time) error {
 	if wanted == current || now.Before(g.backoff.until) {
 		return upstreamErr
 	}
-	if len(wanted.text) > resolvconf.MaxSize {
-		return fmt.Errorf("it would grow past %d KiB: shorten it", resolvconf.MaxSize>>10)
+	if textfile.Size(len(wanted.text)) > resolvconf.MaxSize {
+		return fmt.Errorf("it would grow past %s: shorten it", resolvconf.MaxSize)
 	}
 	if err := replace(g.target, current, wanted); err != nil {
 		return err

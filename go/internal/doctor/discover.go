@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"slipway/internal/cli"
 	"slipway/internal/cri"
+	"slipway/internal/duration"
 	"slipway/internal/kube"
 	"slipway/internal/systemd"
 )
@@ -84,7 +84,7 @@ func (e *exam) discover(ctx context.Context) {
 	}
 
 	// The daemon does not run with a bad one, which is a finding.
-	e.drainTimeout, _ = cli.ParseDuration(cmp.Or(e.daemonArgs.flag("drain-timeout"), "10m"))
+	e.drainTimeout, _ = duration.Parse(cmp.Or(e.daemonArgs.flag("drain-timeout"), "10m"))
 	if err != nil {
 		e.active = nil
 		e.fault("see that systemd and its bus are running", "%v", err)

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"slipway/internal/cli"
+	"slipway/internal/colour"
 	"slipway/internal/drain"
 	"slipway/internal/state"
 )
@@ -96,17 +96,17 @@ func Run(ctx context.Context, options Options) Report {
 }
 
 // Text is the report for people.
-func (r Report) Text(paint cli.Paint) string {
+func (r Report) Text(paint colour.Paint) string {
 	var text strings.Builder
 	faults := 0
 	for _, finding := range r.Findings {
-		colour := cli.Yellow
+		shade := colour.Yellow
 		if finding.Severity == Fault {
-			colour, faults = cli.Red, faults+1
+			shade, faults = colour.Red, faults+1
 		}
-		fmt.Fprintf(&text, "%s %s: %s\n    remedy: %s\n", paint(colour, string(finding.Severity)), finding.Check, finding.Problem, finding.Remedy)
+		fmt.Fprintf(&text, "%s %s: %s\n    remedy: %s\n", paint(shade, string(finding.Severity)), finding.Check, finding.Problem, finding.Remedy)
 	}
-	fmt.Fprintf(&text, "%s %s\n", paint(cli.Green, "ok"), cmp.Or(strings.Join(r.Passed, ", "), "nothing"))
+	fmt.Fprintf(&text, "%s %s\n", paint(colour.Green, "ok"), cmp.Or(strings.Join(r.Passed, ", "), "nothing"))
 	for _, check := range slices.Sorted(maps.Keys(r.Skipped)) {
 		fmt.Fprintf(&text, "not checked, %s: %s\n", check, r.Skipped[check])
 	}

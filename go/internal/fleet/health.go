@@ -12,6 +12,7 @@ import (
 
 	"slipway/internal/cordon"
 	"slipway/internal/kube"
+	"slipway/internal/pause"
 )
 
 const (
@@ -31,18 +32,16 @@ func Return(ctx context.Context, connect func() (*kube.Client, error), bootID st
 			return nil
 		}
 		// An API server that has just started refuses for a moment, and one without the manifest for long.
-		pause := healthInterval
+		delay := healthInterval
 		if errors.Is(err, ErrUnusable) {
-			pause = min(max(pause, time.Since(start)/2), time.Minute)
+			delay = min(max(delay, time.Since(start)/2), time.Minute)
 		}
 		if err.Error() != said && ctx.Err() == nil {
 			said = err.Error()
 			slog.Info("Any slot in the fleet lock is kept for now: " + said)
 		}
-		select {
-		case <-ctx.Done():
+		if !pause.For(ctx, delay) {
 			return fmt.Errorf("any slot is kept, which stops the rollout: %s: mend that, or run 'slipway lock release'", said)
-		case <-time.After(pause):
 		}
 	}
 }

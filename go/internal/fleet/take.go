@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"slipway/internal/kube"
+	"slipway/internal/pause"
 )
 
 // ControlPlaneGroup has one slot, and every control-plane node is in it, whatever it asks for.
@@ -77,9 +78,7 @@ func Take(ctx context.Context, client *kube.Client, claim Claim) error {
 		if err == nil && c.freeTheGone(ctx) {
 			continue
 		}
-		select {
-		case <-time.After(wait.Jitter(c.pause(), 0.2)):
-		case <-ctx.Done():
+		if !pause.For(ctx, wait.Jitter(c.delay(), 0.2)) {
 			return errors.Join(fmt.Errorf("got no slot in the group %s: %s", c.Group, said), c.withdraw(ctx))
 		}
 	}
@@ -132,7 +131,7 @@ func (c *contest) move(r *Record) {
 	}
 }
 
-func (c *contest) pause() time.Duration {
+func (c *contest) delay() time.Duration {
 	if c.ahead >= maxQueue {
 		return outsidePause
 	}

@@ -7,6 +7,8 @@ import (
 	"log/slog"
 	"strings"
 	"time"
+
+	"slipway/internal/pause"
 )
 
 // Options are those of `slipway prepare`.
@@ -101,7 +103,7 @@ func (r *run) waitForDevices(ctx context.Context, limit time.Duration) *plan {
 	p := r.look(ctx)
 	if len(p.absent) > 0 && !r.inService() && limit > 0 {
 		slog.Info(fmt.Sprintf("waiting up to %s for %s to appear", limit, strings.Join(p.absent, ", ")))
-		for len(p.absent) > 0 && pause(waiting) {
+		for len(p.absent) > 0 && pause.For(waiting, pollInterval) {
 			p = r.look(ctx)
 		}
 	}

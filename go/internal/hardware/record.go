@@ -1,17 +1,13 @@
 package hardware
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -87,39 +83,6 @@ func (r record) save(dir string) error {
 		return fmt.Errorf("cannot write %s (%w): make room, or make --state-dir writable", recordPath(dir), err)
 	}
 	return nil
-}
-
-var errBusy = errors.New("another `slipway prepare` is still at work: try again when it has ended")
-
-// lock keeps two runs from changing the machine at once. The kernel drops it when its holder dies.
-func lock(ctx context.Context, dir string) (unlock func(), err error) {
-	var file *os.File
-	if err = os.MkdirAll(dir, 0o755); err == nil {
-		file, err = os.OpenFile(filepath.Join(dir, "hardware.lock"), os.O_RDWR|os.O_CREATE, 0o600)
-	}
-	if err != nil {
-		return func() {}, fmt.Errorf("cannot use the state directory (%w): run as root, or make --state-dir writable", err)
-	}
-	for first := true; unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil; first = false {
-		if first {
-			slog.Info("waiting for another `slipway prepare` to end")
-		}
-		if !pause(ctx) {
-			_ = file.Close()
-			return func() {}, errBusy
-		}
-	}
-	return func() { _ = file.Close() }, nil
-}
-
-// pause waits a moment, and reports whether there is time left.
-func pause(ctx context.Context) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(200 * time.Millisecond):
-		return true
-	}
 }
 
 // isVolatile reports whether a reboot may empty a folder. An overlay's upper layer is often in memory.

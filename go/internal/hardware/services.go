@@ -5,9 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/coreos/go-systemd/v22/dbus"
-	"github.com/coreos/go-systemd/v22/unit"
-
 	"slipway/internal/systemd"
 )
 
@@ -25,20 +22,14 @@ type unitStatus struct {
 
 type liveServices struct{}
 
-func (liveServices) status(ctx context.Context, unit string) (status unitStatus, err error) {
-	if unit == "" || !systemd.Running() {
-		return status, nil
+func (liveServices) status(ctx context.Context, name string) (unitStatus, error) {
+	if name == "" || !systemd.Running() {
+		return unitStatus{}, nil
 	}
-	err = systemd.WithManager(ctx, func(ctx context.Context, manager *dbus.Conn) error {
-		properties, err := manager.GetUnitPropertiesContext(ctx, unit)
-		// k3s stays in "start" for long after its kubelet has read the machine.
-		state := properties["SubState"]
-		status.running = state == "start" || state == "start-post" || properties["ActiveState"] == "active"
-		entered, _ := properties["ActiveEnterTimestampMonotonic"].(uint64)
-		status.hasRun = status.running || entered > 0
-		return err
-	})
-	return status, err
+	unit, err := systemd.ReadUnit(ctx, name)
+	// k3s stays in "start" for long after its kubelet has read the machine.
+	running := unit.Text("SubState") == "start" || unit.Text("SubState") == "start-post" || unit.Text("ActiveState") == "active"
+	return unitStatus{running: running, hasRun: running || unit.Time("ActiveEnterTimestampMonotonic") > 0}, err
 }
 
 // restart does not wait: kubelet starts only once our own unit has.
@@ -54,26 +45,11 @@ func (liveServices) reboot(ctx context.Context) error {
 	if stopping, err := systemd.Stopping(ctx); stopping || err != nil {
 		return err
 	}
-	return systemd.WithManager(ctx, func(ctx context.Context, manager *dbus.Conn) error {
-		_, err := manager.StartUnitContext(ctx, "reboot.target", "replace-irreversibly", nil)
-		return err
-	})
+	return systemd.QueueReboot(ctx)
 }
 
 func startMount(ctx context.Context, point string) error {
-	err := systemd.WithManager(ctx, func(ctx context.Context, manager *dbus.Conn) error {
-		done := make(chan string, 1)
-		if _, err := manager.StartUnitContext(ctx, unit.UnitNamePathEscape(point)+".mount", "fail", done); err != nil {
-			return err
-		}
-		select {
-		case <-done: // The mount table tells how it went.
-			return nil
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	})
-	if err != nil {
+	if err := systemd.Mount(ctx, point); err != nil {
 		return fmt.Errorf("cannot mount %s: %w: see `systemctl status %s`", point, err, point)
 	}
 	return nil

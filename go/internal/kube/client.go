@@ -7,10 +7,7 @@ package kube
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/http"
-	"os"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,7 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"slipway/internal/boot"
 )
@@ -29,8 +25,7 @@ const (
 	// Manager is our name in an object's managed fields.
 	Manager = "slipway"
 
-	requestTimeout    = 10 * time.Second
-	maxKubeconfigSize = 4 << 20
+	requestTimeout = 10 * time.Second
 )
 
 // Client reaches the API server on behalf of one node.
@@ -70,38 +65,6 @@ func Load(kubeconfig, node string) (*Client, error) {
 		return nil, fmt.Errorf("cannot use the kubeconfig %s: %w: repair it, or pass another with --kubeconfig", kubeconfig, err)
 	}
 	return client, nil
-}
-
-func loadConfig(kubeconfig string) (*rest.Config, error) {
-	if kubeconfig == "" {
-		config, err := rest.InClusterConfig()
-		if err != nil {
-			return nil, errors.New("no kubeconfig was given, and this is not a pod: pass kubelet's with --kubeconfig or $KUBECONFIG")
-		}
-		return config, nil
-	}
-	paths := filepath.SplitList(kubeconfig)
-	for _, path := range paths {
-		info, err := os.Stat(path)
-		if err != nil && len(paths) == 1 {
-			return nil, fmt.Errorf("cannot read the kubeconfig: %w: pass kubelet's with --kubeconfig", err)
-		}
-		if err == nil && (info.Size() > maxKubeconfigSize || info.Mode()&fs.ModeDevice != 0) {
-			return nil, fmt.Errorf("the kubeconfig %s is not a file of at most 4 MiB: pass kubelet's with --kubeconfig", path)
-		}
-	}
-	file, err := (&clientcmd.ClientConfigLoadingRules{Precedence: paths}).Load()
-	var config *rest.Config
-	if err == nil {
-		config, err = clientcmd.NewDefaultClientConfig(*file, nil).ClientConfig()
-	}
-	if clientcmd.IsEmptyConfig(err) {
-		err = errors.New("it names no cluster")
-	}
-	if err != nil {
-		return nil, fmt.Errorf("cannot use the kubeconfig %s: %w: repair it, or pass another with --kubeconfig", kubeconfig, err)
-	}
-	return config, nil
 }
 
 // LastContact returns the uptime at which the API server last gave a useful answer.

@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"slipway/internal/pause"
 )
 
 // Update is news about the objects that are followed.
@@ -61,9 +63,7 @@ func follow[T runtime.Object](ctx context.Context, c *Client, resource, selector
 			} else if time.Since(start) > pace.MaxBackoff {
 				backoff = minBackoff
 			}
-			select {
-			case <-time.After(wait.Jitter(backoff, 0.2)):
-			case <-ctx.Done():
+			if !pause.For(ctx, wait.Jitter(backoff, 0.2)) {
 				return
 			}
 		}

@@ -7,16 +7,17 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"slipway/internal/textfile"
 )
 
-const maxNodeSize = 8 << 20
+const maxNodeSize = 8 * textfile.MiB
 
 // Sighting is the API server's own answer about the Node.
 type Sighting struct {
@@ -44,7 +45,7 @@ func (c *Client) LookFor(ctx context.Context, name string) (Sighting, error) {
 	var body []byte
 	if err == nil {
 		defer response.Body.Close()
-		body, err = io.ReadAll(io.LimitReader(response.Body, maxNodeSize))
+		body, err = textfile.ReadAll("its answer", response.Body, maxNodeSize)
 	}
 	if err != nil {
 		return Sighting{}, fmt.Errorf("cannot reach the API server: %w: check the network and the kubeconfig's server", err)

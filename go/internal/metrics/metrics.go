@@ -17,6 +17,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"slipway/internal/boot"
+	"slipway/internal/pause"
 	"slipway/internal/report"
 	"slipway/internal/state"
 )
@@ -61,10 +62,7 @@ func (s *Server) Serve(ctx context.Context) {
 		if err := server.ListenAndServe(); ctx.Err() == nil && !told {
 			slog.Warn("Cannot serve metrics, and will keep trying: " + err.Error())
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(2 * time.Second):
-		}
+		pause.For(ctx, 2*time.Second)
 	}
 }
 

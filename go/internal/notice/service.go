@@ -4,16 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
 	"time"
 
 	"slipway/internal/boot"
+	"slipway/internal/textfile"
 )
 
 const (
-	maxReplySize = 256 << 10
+	maxReplySize = 256 * textfile.KiB
 	askTimeout   = 2 * time.Second
 )
 
@@ -77,14 +77,11 @@ func (s service) ask(ctx context.Context, q question) (answer, error) {
 		return answer{}, err
 	}
 	defer response.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxReplySize+1))
-	switch {
-	case err != nil:
-		return answer{}, err
-	case response.StatusCode != http.StatusOK:
+	body, err := textfile.ReadAll("the metadata service's reply", response.Body, maxReplySize)
+	if response.StatusCode != http.StatusOK {
 		return answer{}, statusError(response.StatusCode)
-	case len(body) > maxReplySize:
-		return answer{}, errors.New("the metadata service's reply is larger than 256 KiB")
+	} else if err != nil {
+		return answer{}, err
 	}
 	a := answer{body: body, header: response.Header, now: time.Now(), uptime: boot.Uptime()}
 	// The header has whole seconds, so our own clock is better unless it is wrong.

@@ -2,12 +2,10 @@
 package registryauth
 
 import (
-	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"maps"
 	"os"
@@ -17,12 +15,13 @@ import (
 	"unicode"
 
 	"slipway/internal/atomicfile"
+	"slipway/internal/textfile"
 )
 
 const (
 	planVersion   = 1
-	maxPlanSize   = 1 << 20
-	maxSecretSize = 64 << 10
+	maxPlanSize   = textfile.MiB
+	maxSecretSize = 64 * textfile.KiB
 	suffix        = ".hosts.toml"
 )
 
@@ -43,7 +42,7 @@ func ReadPlan(path string) (Plan, error) {
 	var plan Plan
 	content, err := readFile(path, maxPlanSize)
 	if err == nil {
-		err = json.Unmarshal(content, &plan)
+		err = json.Unmarshal([]byte(content), &plan)
 	}
 	if err == nil && plan.Version != planVersion {
 		err = fmt.Errorf("its version is %d, not %d", plan.Version, planVersion)
@@ -116,7 +115,7 @@ func readCredentials(path string) (string, error) {
 		return "", fmt.Errorf("cannot read the credentials in %s: %w: put USER:PASSWORD there", path, err)
 	}
 	var lines []string
-	for line := range strings.Lines(string(content)) {
+	for line := range strings.Lines(content) {
 		if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "#") {
 			lines = append(lines, line)
 		}
@@ -127,21 +126,12 @@ func readCredentials(path string) (string, error) {
 	return lines[0], nil
 }
 
-// readFile returns a regular file's content without its byte order mark.
-func readFile(path string, limit int64) ([]byte, error) {
+// readFile refuses a pipe or a device, which could hold up containerd's start.
+func readFile(path string, limit textfile.Size) (string, error) {
 	if info, err := os.Stat(path); err != nil {
-		return nil, errors.Unwrap(err)
+		return "", errors.Unwrap(err)
 	} else if !info.Mode().IsRegular() {
-		return nil, errors.New("it is not a regular file")
+		return "", errors.New("it is not a regular file")
 	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, errors.Unwrap(err)
-	}
-	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(file, limit+1))
-	if int64(len(content)) > limit {
-		return nil, fmt.Errorf("it is larger than %d KiB", limit>>10)
-	}
-	return bytes.TrimPrefix(content, []byte("\ufeff")), err
+	return textfile.ReadUpTo(path, limit)
 }

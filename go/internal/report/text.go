@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"slipway/internal/cli"
+	"slipway/internal/colour"
 	"slipway/internal/state"
 )
 
@@ -20,7 +20,7 @@ const (
 )
 
 // Text draws the timeline.
-func (r Report) Text(paint cli.Paint) string {
+func (r Report) Text(paint colour.Paint) string {
 	if r.Outcome == None {
 		return "This node has not departed yet"
 	}
@@ -51,21 +51,21 @@ func (r Report) Text(paint cli.Paint) string {
 	return text.String() + "\n" + strings.Join(r.remarks(paint), "\n")
 }
 
-func (r Report) verdict(paint cli.Paint) string {
+func (r Report) verdict(paint colour.Paint) string {
 	took := fmt.Sprintf("%.1fs", r.Seconds)
 	switch r.Outcome {
 	case state.Clean:
-		return paint(cli.Green, "Clean") + ", in " + took
+		return paint(colour.Green, "Clean") + ", in " + took
 	case state.Forced:
-		return paint(cli.Yellow, "Forced") + ": complete in " + took + ", but only by deleting blocked pods"
+		return paint(colour.Yellow, "Forced") + ": complete in " + took + ", but only by deleting blocked pods"
 	case state.Failed:
-		return paint(cli.Red, "Failed") + " after " + took + ": " + r.Error
+		return paint(colour.Red, "Failed") + " after " + took + ": " + r.Error
 	case state.Cancelled:
-		return paint(cli.Yellow, "Called off") + " after " + took
+		return paint(colour.Yellow, "Called off") + " after " + took
 	case CutOff:
-		return fmt.Sprintf("%s after %s, in the phase %s: the machine lost power or was reset", paint(cli.Red, "Cut off"), took, r.StoppedIn)
+		return fmt.Sprintf("%s after %s, in the phase %s: the machine lost power or was reset", paint(colour.Red, "Cut off"), took, r.StoppedIn)
 	case Interrupted:
-		return fmt.Sprintf("%s after %s, in the phase %s: its process ended", paint(cli.Red, "Interrupted"), took, r.StoppedIn)
+		return fmt.Sprintf("%s after %s, in the phase %s: its process ended", paint(colour.Red, "Interrupted"), took, r.StoppedIn)
 	}
 	return "Under way for " + took
 }
@@ -86,7 +86,7 @@ func (r Report) bar(span Span) string {
 	return strings.Repeat("·", from) + strings.Repeat("█", to-from) + strings.Repeat("·", barWidth-to)
 }
 
-func (r Report) remarks(paint cli.Paint) []string {
+func (r Report) remarks(paint colour.Paint) []string {
 	var remarks []string
 	var gone, staying int
 	for _, pod := range r.Pods {
@@ -96,7 +96,7 @@ func (r Report) remarks(paint cli.Paint) []string {
 			gone++
 		}
 		if pod.Forced {
-			remarks = append(remarks, fmt.Sprintf("%s pod %s, with its grace period (%s)", paint(cli.Yellow, "Deleted"), pod.Name, pod.Blocker))
+			remarks = append(remarks, fmt.Sprintf("%s pod %s, with its grace period (%s)", paint(colour.Yellow, "Deleted"), pod.Name, pod.Blocker))
 		}
 	}
 	for _, wait := range r.Waiting {

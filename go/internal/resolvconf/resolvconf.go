@@ -3,18 +3,19 @@ package resolvconf
 
 import (
 	"fmt"
-	"io"
 	"net/netip"
 	"os"
 	"slices"
 	"strings"
+
+	"slipway/internal/textfile"
 )
 
 const (
 	// MaxServers is how many nameservers glibc, musl and Go use. They ignore the rest.
 	MaxServers = 3
-	// MaxSize is the size in bytes of the largest file that is read.
-	MaxSize = 64 << 10
+	// MaxSize is the size of the largest file that is read.
+	MaxSize = 64 * textfile.KiB
 )
 
 // Config is what a resolv.conf says.
@@ -104,12 +105,10 @@ func ReadText(path string) (string, error) {
 
 // ReadOpen is ReadText for a file that is open already.
 func ReadOpen(file *os.File) (string, error) {
-	content, err := io.ReadAll(io.LimitReader(file, MaxSize+1))
+	content, err := textfile.ReadAll(file.Name(), file, MaxSize)
 	switch {
 	case err != nil:
-		return "", err
-	case len(content) > MaxSize:
-		return "", fmt.Errorf("%s is larger than %d KiB: name a resolv.conf", file.Name(), MaxSize>>10)
+		return "", fmt.Errorf("%w: name a resolv.conf", err)
 	case slices.Contains(content, 0):
 		return "", fmt.Errorf("%s is binary or UTF-16, which no resolver reads: save it as plain text", file.Name())
 	case slices.Contains(content, '\r') && !slices.Contains(content, '\n'):

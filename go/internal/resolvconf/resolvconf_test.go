@@ -43,7 +43,7 @@ func TestReadRefusesWhatIsNoResolvConf(t *testing.T) {
 	_, err = Read(dir)
 	require.ErrorContains(t, err, "not a regular file")
 	for content, message := range map[string]string{
-		strings.Repeat("#", MaxSize+1): "larger than 64 KiB", "n\x00a\x00": "UTF-16", strings.ReplaceAll(clean, "\n", "\r"): "CR alone",
+		strings.Repeat("#", int(MaxSize)+1): "larger than 64 KiB", "n\x00a\x00": "UTF-16", strings.ReplaceAll(clean, "\n", "\r"): "CR alone",
 	} {
 		require.NoError(t, os.WriteFile(path, []byte(content), 0o644))
 		_, err = Read(path)

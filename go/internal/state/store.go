@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -13,9 +12,10 @@ import (
 	"time"
 
 	"slipway/internal/atomicfile"
+	"slipway/internal/textfile"
 )
 
-const maxSize = 16 << 20
+const maxSize = 16 * textfile.MiB
 
 var (
 	// ErrUnreadable means that the state file is damaged or too new. It is never overwritten.
@@ -52,7 +52,7 @@ func (s *Store) Load() (State, error) {
 func (s *Store) load() (State, []byte, error) {
 	data, err := s.unsaved, error(nil)
 	if data == nil {
-		data, err = readAtMost(s.Path(), maxSize+1)
+		data, err = textfile.Bytes(s.Path(), maxSize)
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return State{Version: Version}, nil, nil
@@ -67,20 +67,8 @@ func (s *Store) load() (State, []byte, error) {
 	return state, data, nil
 }
 
-func readAtMost(path string, size int64) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, size))
-}
-
 // Parse reads a state file's content.
 func Parse(data []byte) (State, error) {
-	if len(data) > maxSize {
-		return State{}, errors.New("it is larger than 16 MiB")
-	}
 	var state State
 	err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &state)
 	switch {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/coreos/go-systemd/v22/dbus"
+	"github.com/coreos/go-systemd/v22/unit"
 	"github.com/coreos/go-systemd/v22/util"
 )
 
@@ -16,8 +17,8 @@ const callTimeout = 10 * time.Second
 // Running reports whether systemd is this machine's init.
 func Running() bool { return util.IsRunningSystemd() }
 
-// WithManager calls systemd on its private socket, which also works once the bus has stopped.
-func WithManager(ctx context.Context, call func(context.Context, *dbus.Conn) error) error {
+// withManager calls systemd on its private socket, which also works once the bus has stopped.
+func withManager(ctx context.Context, call func(context.Context, *dbus.Conn) error) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	manager, err := dbus.NewSystemdConnectionContext(ctx)
@@ -36,7 +37,7 @@ func Stopping(ctx context.Context) (stopping bool, err error) {
 	if !Running() {
 		return false, nil
 	}
-	err = WithManager(ctx, func(ctx context.Context, manager *dbus.Conn) error {
+	err = withManager(ctx, func(ctx context.Context, manager *dbus.Conn) error {
 		property, err := manager.SystemStateContext(ctx)
 		stopping = err == nil && property.Value.Value() == "stopping"
 		return err
@@ -45,9 +46,9 @@ func Stopping(ctx context.Context) (stopping bool, err error) {
 }
 
 // IsDown reports whether a unit is stopped or has failed.
-func IsDown(ctx context.Context, unit string) (down bool, err error) {
-	err = WithManager(ctx, func(ctx context.Context, manager *dbus.Conn) error {
-		property, err := manager.GetUnitPropertyContext(ctx, unit, "ActiveState")
+func IsDown(ctx context.Context, name string) (down bool, err error) {
+	err = withManager(ctx, func(ctx context.Context, manager *dbus.Conn) error {
+		property, err := manager.GetUnitPropertyContext(ctx, name, "ActiveState")
 		down = err == nil && (property.Value.Value() == "inactive" || property.Value.Value() == "failed")
 		return err
 	})
@@ -55,29 +56,53 @@ func IsDown(ctx context.Context, unit string) (down bool, err error) {
 }
 
 // Restart queues a restart of a unit. It never displaces the jobs of a shutdown.
-func Restart(ctx context.Context, unit string) error {
-	return WithManager(ctx, func(ctx context.Context, manager *dbus.Conn) error {
-		_, err := manager.RestartUnitContext(ctx, unit, "fail", nil)
+func Restart(ctx context.Context, name string) error {
+	return withManager(ctx, func(ctx context.Context, manager *dbus.Conn) error {
+		_, err := manager.RestartUnitContext(ctx, name, "fail", nil)
 		return err
 	})
 }
 
 // Stop stops a unit, and waits for that.
-func Stop(ctx context.Context, unit string) error {
-	err := WithManager(ctx, func(ctx context.Context, manager *dbus.Conn) error {
-		_, err := manager.StopUnitContext(ctx, unit, "replace", nil)
+func Stop(ctx context.Context, name string) error {
+	err := withManager(ctx, func(ctx context.Context, manager *dbus.Conn) error {
+		_, err := manager.StopUnitContext(ctx, name, "replace", nil)
 		return err
 	})
 	for down := false; err == nil && !down; {
 		time.Sleep(200 * time.Millisecond)
-		down, err = IsDown(ctx, unit)
+		down, err = IsDown(ctx, name)
 	}
 	return err
 }
 
+// Mount starts the unit of a mount point, and waits for its job. The mount table tells how that went.
+func Mount(ctx context.Context, point string) error {
+	return withManager(ctx, func(ctx context.Context, manager *dbus.Conn) error {
+		done := make(chan string, 1)
+		if _, err := manager.StartUnitContext(ctx, unit.UnitNamePathEscape(point)+".mount", "fail", done); err != nil {
+			return err
+		}
+		select {
+		case <-done:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	})
+}
+
+// QueueReboot begins a reboot without logind, which need not be running yet.
+func QueueReboot(ctx context.Context) error {
+	return withManager(ctx, func(ctx context.Context, manager *dbus.Conn) error {
+		_, err := manager.StartUnitContext(ctx, "reboot.target", "replace-irreversibly", nil)
+		return err
+	})
+}
+
 // Rebooting reports whether the shutdown under way ends in a new boot.
 func Rebooting(ctx context.Context) (rebooting bool, err error) {
-	err = WithManager(ctx, func(ctx context.Context, manager *dbus.Conn) error {
+	err = withManager(ctx, func(ctx context.Context, manager *dbus.Conn) error {
 		jobs, err := manager.ListJobsContext(ctx)
 		rebooting = slices.ContainsFunc(jobs, func(job dbus.JobStatus) bool { return job.Unit == "reboot.target" || job.Unit == "kexec.target" })
 		return err

@@ -49,7 +49,7 @@ func (u Unit) Exists() bool { return u.Text("LoadState") == "loaded" }
 
 // ReadUnit returns a unit's properties, with a service's own.
 func ReadUnit(ctx context.Context, name string) (unit Unit, err error) {
-	err = WithManager(ctx, func(ctx context.Context, manager *dbus.Conn) error {
+	err = withManager(ctx, func(ctx context.Context, manager *dbus.Conn) error {
 		if unit, err = manager.GetUnitPropertiesContext(ctx, name); err != nil || !strings.HasSuffix(name, ".service") {
 			return err
 		}
@@ -62,7 +62,7 @@ func ReadUnit(ctx context.Context, name string) (unit Unit, err error) {
 
 // ActiveUnits returns the names of the units that are started or starting.
 func ActiveUnits(ctx context.Context) (names []string, err error) {
-	err = WithManager(ctx, func(ctx context.Context, manager *dbus.Conn) error {
+	err = withManager(ctx, func(ctx context.Context, manager *dbus.Conn) error {
 		units, err := manager.ListUnitsFilteredContext(ctx, []string{"active", "activating", "reloading"})
 		for _, unit := range units {
 			names = append(names, unit.Name)
@@ -74,7 +74,7 @@ func ActiveUnits(ctx context.Context) (names []string, err error) {
 
 // After returns the units that a unit is ordered after, whichever of them said so.
 func After(ctx context.Context, name string) (names []string, err error) {
-	err = WithManager(ctx, func(ctx context.Context, manager *dbus.Conn) error {
+	err = withManager(ctx, func(ctx context.Context, manager *dbus.Conn) error {
 		property, err := manager.GetUnitPropertyContext(ctx, name, "After")
 		if err == nil {
 			names, _ = property.Value.Value().([]string)
@@ -86,7 +86,7 @@ func After(ctx context.Context, name string) (names []string, err error) {
 
 // UnitOf returns the unit that a process belongs to.
 func UnitOf(ctx context.Context, pid int) (name string, err error) {
-	err = WithManager(ctx, func(ctx context.Context, manager *dbus.Conn) error {
+	err = withManager(ctx, func(ctx context.Context, manager *dbus.Conn) error {
 		name, err = manager.GetUnitNameByPID(ctx, uint32(pid))
 		return err
 	})

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"slipway/internal/addons/manifest"
+	"slipway/internal/pause"
 )
 
 const (
@@ -59,9 +60,7 @@ func Await(ctx context.Context, who string, tasks ...Task) error {
 			said, saidAt = now, time.Now()
 		}
 		// Asking at a twentieth of the time waited so far costs a twentieth at most.
-		select {
-		case <-time.After(min(max(time.Since(start)/20, 50*time.Millisecond), 2*time.Second)):
-		case <-ctx.Done():
+		if !pause.For(ctx, min(max(time.Since(start)/20, 50*time.Millisecond), 2*time.Second)) {
 			return &Failure{Object: pending[0].Object, error: fmt.Errorf("%w while %s", context.Cause(ctx), describe(pending))}
 		}
 	}

@@ -22,6 +22,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/restmapper"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"slipway/internal/textfile"
 )
 
 // requestTimeout is above the 30 s that a webhook may take, so that a silent one is named.
@@ -47,6 +49,9 @@ type Client struct {
 func Connect(kubeconfig, kubeContext string) (*Client, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath, rules.MigrationRules = kubeconfig, nil
+	if err := textfile.CheckSize(rules.GetLoadingPrecedence()...); err != nil {
+		return nil, err
+	}
 	c := &Client{loader: clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: kubeContext})}
 	var err error
 	if c.config, err = c.loader.ClientConfig(); clientcmd.IsEmptyConfig(err) {

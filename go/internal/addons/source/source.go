@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"regexp"
 	"strconv"
 	"strings"
@@ -16,10 +15,12 @@ import (
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"slipway/internal/textfile"
 )
 
 // MaxFileSize is the size of the largest file that is read.
-const MaxFileSize = 32 << 20
+const MaxFileSize = 32 * textfile.MiB
 
 // Position is a place in a file. Line is 0 where it is not known.
 type Position struct {
@@ -61,17 +62,11 @@ func (p Position) Blame(err error) error {
 
 // ReadFile returns a file's documents, without the empty ones.
 func ReadFile(path string) ([]Node, error) {
-	file, err := os.Open(path)
-	if err != nil {
+	data, err := textfile.Bytes(path, MaxFileSize)
+	if errors.As(err, new(textfile.TooLargeError)) {
+		return nil, Position{File: path}.Errorf("the file is larger than %s: split it", MaxFileSize)
+	} else if err != nil {
 		return nil, err
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, MaxFileSize+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(data) > MaxFileSize {
-		return nil, Position{File: path}.Errorf("the file is larger than %d MiB: split it", MaxFileSize>>20)
 	}
 	return Parse(path, data)
 }

@@ -66,7 +66,7 @@ func TestASyntaxErrorGivesItsLineAndItsCause(t *testing.T) {
 func TestAFilePastTheLimitIsRefused(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "big.yaml")
 	require.NoError(t, os.WriteFile(path, nil, 0o600))
-	require.NoError(t, os.Truncate(path, MaxFileSize+1))
+	require.NoError(t, os.Truncate(path, int64(MaxFileSize)+1))
 	_, err := ReadFile(path)
 	assert.ErrorContains(t, err, "larger than 32 MiB")
 }

@@ -4,16 +4,13 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"slipway/internal/addons/source"
+	"slipway/internal/duration"
 )
-
-const maxTimeout = 30 * 24 * time.Hour
 
 // decoder reads values of the expected types, and collects the mistakes that it meets.
 type decoder struct {
@@ -146,14 +143,10 @@ func (d *decoder) values(into *map[string]any) reader {
 func (d *decoder) timeout(into *Timeout) reader {
 	return func(n source.Node) {
 		written, _ := n.Text()
-		text := written
-		if _, err := strconv.ParseFloat(text, 64); err == nil {
-			text += "s"
+		limit, err := duration.Parse(written)
+		if err != nil {
+			d.fail(n.Position, "%q is no timeout: %v", written, err)
 		}
-		duration, err := time.ParseDuration(text)
-		if err != nil || duration <= 0 || duration > maxTimeout {
-			d.fail(n.Position, "%q is no timeout: give a positive time of at most 30 days, such as 90, 90s or 10m", written)
-		}
-		*into = Timeout{n.Position, duration}
+		*into = Timeout{n.Position, limit}
 	}
 }

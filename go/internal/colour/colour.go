@@ -1,9 +1,10 @@
-package cli
+// Package colour colours text for a terminal.
+package colour
 
 import (
+	"io"
 	"os"
 
-	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 )
 
@@ -20,9 +21,9 @@ const (
 // Paint colours a text, or leaves it plain.
 type Paint func(Colour, string) string
 
-// Painter colours only for a terminal, and not when NO_COLOR is set.
-func Painter(c *cli.Context) Paint {
-	out, isFile := c.App.Writer.(*os.File)
+// For colours only for a terminal, and not when NO_COLOR is set.
+func For(writer io.Writer) Paint {
+	out, isFile := writer.(*os.File)
 	if !isFile || !term.IsTerminal(int(out.Fd())) || os.Getenv("NO_COLOR") != "" || os.Getenv("TERM") == "dumb" {
 		return func(_ Colour, text string) string { return text }
 	}

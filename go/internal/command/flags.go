@@ -1,0 +1,88 @@
+package command
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	urfave "github.com/urfave/cli/v2"
+
+	"slipway/internal/cli"
+	"slipway/internal/cri"
+	"slipway/internal/daemon"
+)
+
+const (
+	defaultDrainTimeout = 10 * time.Minute
+	defaultKubeletUnit  = "kubelet.service"
+	defaultAPIPatience  = 30 * time.Second
+	// lastWords is how long Events and Slack may take once the work is done.
+	lastWords = 2 * time.Second
+)
+
+// clusterFlags are those of every command that speaks to the API server, and then the given ones.
+func clusterFlags(more ...urfave.Flag) []urfave.Flag {
+	return append([]urfave.Flag{
+		&urfave.StringFlag{Name: "kubeconfig", EnvVars: []string{"KUBECONFIG"}, TakesFile: true, Usage: "use kubelet's credential in `FILE`"},
+		&urfave.StringFlag{Name: "node", EnvVars: []string{"HOSTNAME"}, DefaultText: "the host name", Usage: "the Node's `NAME`"},
+		cli.StateDirFlag(), cli.LogLevelFlag(),
+	}, more...)
+}
+
+// departureFlags are those of every command that can carry out a departure, and then the given ones.
+func departureFlags(more ...urfave.Flag) []urfave.Flag {
+	return slices.Concat(clusterFlags(more...), ruleFlags(), lockFlags(), slackFlags(), []urfave.Flag{
+		cli.DurationFlag("api-patience", "give up on an API server that is silent for `TIME` in all", defaultAPIPatience),
+		&urfave.BoolFlag{Name: "control-plane", Usage: "this machine runs the control plane or etcd, whatever its Node's labels say"},
+	})
+}
+
+func ruleFlags() []urfave.Flag {
+	return []urfave.Flag{
+		cli.ListFlag("evict-last", "evict the pods that match `[NAMESPACE:]LABELS` after all others and their volumes"),
+		cli.ListFlag("never-evict", "leave the pods that match `[NAMESPACE:]LABELS` on the node"),
+	}
+}
+
+func criSocketFlag() urfave.Flag {
+	return &urfave.StringFlag{Name: "cri-socket", Value: cri.DefaultSocket, TakesFile: true, Usage: "reach the container runtime at `SOCKET`"}
+}
+
+// localFlags are those of the commands that read only the state file. They accept the cluster commands'
+// flags too, so that a script can pass one set to all.
+func localFlags() []urfave.Flag {
+	return []urfave.Flag{
+		cli.StateDirFlag(), cli.OutputFlag(),
+		&urfave.StringFlag{Name: "kubeconfig", Hidden: true}, &urfave.StringFlag{Name: "node", Hidden: true},
+	}
+}
+
+func keepSandboxesFlag() urfave.Flag {
+	return &urfave.BoolFlag{Name: "keep-sandboxes", Usage: "never remove a sandbox, whatever became of the Node"}
+}
+
+func kubeletUnitFlag(value string) urfave.Flag {
+	return &urfave.StringFlag{Name: "kubelet-unit", Value: value, Usage: "the systemd `UNIT` that runs kubelet"}
+}
+
+func deleteFlag(value daemon.DeletePolicy, usage string) urfave.Flag {
+	return &urfave.GenericFlag{Name: "delete", Value: new(deletePolicy(value)), Usage: usage}
+}
+
+// deletePolicy is a switch, as in poseidon/scuttle, with a third value.
+type deletePolicy daemon.DeletePolicy
+
+func (p *deletePolicy) IsBoolFlag() bool { return true }
+
+func (p *deletePolicy) String() string { return string(*p) }
+
+func (p *deletePolicy) Set(text string) error {
+	if on, err := strconv.ParseBool(text); err == nil {
+		text = strconv.FormatBool(on)
+	} else if text != string(daemon.DeleteTerminating) {
+		return errors.New("use true, false or terminating")
+	}
+	*p = deletePolicy(text)
+	return nil
+}

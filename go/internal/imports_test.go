@@ -1,0 +1,44 @@
+package internal
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// layers are from the bottom up. A package imports only those of the lines above its own.
+var layers = []string{
+	"atomicfile boot colour cpulist cri duration pause reboot systemd textfile",
+	"bootentry kernelargs kube notice registryauth resolvconf state addons/source",
+	"announce cordon dnsguard drain hardware identity report addons/manifest addons/spec",
+	"cleanup fleet metrics addons/chart addons/cluster",
+	"departure addons/lease addons/plan addons/ready addons/webhook",
+	"daemon doctor addons/release",
+	"addons/apply",
+	"cli",
+	"command addons/command",
+}
+
+func layerOf(name string) int {
+	return slices.IndexFunc(layers, func(layer string) bool { return slices.Contains(strings.Fields(layer), name) })
+}
+
+func TestImportsPointOneWay(t *testing.T) {
+	listed, err := exec.Command("go", "list", "-f", `{{if .GoFiles}}{{.ImportPath}} {{join .Imports " "}}{{end}}`, "./...").Output()
+	require.NoError(t, err)
+	require.Contains(t, string(listed), "slipway/internal/command ")
+	for line := range strings.Lines(string(listed)) {
+		paths := strings.Fields(line)
+		name := strings.TrimPrefix(paths[0], "slipway/internal/")
+		assert.NotEqual(t, -1, layerOf(name), "give %s a place in layers", name)
+		for _, path := range paths[1:] {
+			if imported, ours := strings.CutPrefix(path, "slipway/internal/"); ours {
+				assert.Less(t, layerOf(imported), layerOf(name), "%s imports %s", name, imported)
+			}
+		}
+	}
+}
