@@ -15,7 +15,7 @@ export PATH := $(CACHE)/bin:$(PATH)
 
 build:
 	@command -v go >/dev/null || { echo "go is missing: install Go 1.26.6 or newer" >&2; exit 2; }
-	go build -C go -ldflags='-s -w' -o ../build/ $(addprefix ./cmd/,$(PROGRAMS))
+	set -e; for program in $(PROGRAMS); do packaging/build build $$program; done
 
 prerequisites:
 	@tests/tools/install prerequisites
@@ -38,7 +38,7 @@ lint:
 	go vet -C tests ./...
 	cd go && golangci-lint run
 	cd tests && golangci-lint run
-	shellcheck .ci/run hosts/make-secrets packaging/install packaging/stage tests/*/run tests/tools/install tests/tools/guest-init tests/tools/*.sh
+	shellcheck .ci/run hosts/make-secrets packaging/build packaging/install packaging/stage tests/*/run tests/tools/install tests/tools/guest-init tests/tools/*.sh
 	ruff check --no-cache tests/vm
 
 unit: build

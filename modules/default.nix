@@ -8,6 +8,7 @@
     ./hardware.nix
     ./images.nix
     ./kubelet.nix
+    ./kubelet-checks.nix
     ./kubelet-credential.nix
     ./leave.nix
     ./node-system.nix

@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -195,13 +197,15 @@ func BenchmarkClear110Sandboxes(b *testing.B) {
 	for i := range pods {
 		pods[i] = lab.Sandbox{Name: fmt.Sprint("pod-", i), HostNetwork: true}
 	}
-	var ours, crictl lab.Samples
+	var ours, own, crictl lab.Samples
 	turns := []func(){func() {
 		n := makeNode(b)
 		n.socket = runtime.Socket
 		n.expect(0, "node record")
 		n.delete()
-		ours = append(ours, seconds(func() { n.expect(0, "clear-pods") }))
+		clearing := n.command("clear-pods")
+		ours = append(ours, seconds(func() { require.NoError(b, clearing.Run()) }))
+		own = append(own, (clearing.ProcessState.UserTime() + clearing.ProcessState.SystemTime()).Seconds())
 	}, func() {
 		crictl = append(crictl, seconds(func() {
 			lab.MustRun(b, "crictl", "--runtime-endpoint=unix://"+runtime.Socket, "--timeout=2m", "rmp", "--all", "--force")
@@ -216,12 +220,20 @@ func BenchmarkClear110Sandboxes(b *testing.B) {
 		slices.Reverse(turns) // Neither always goes first.
 	}
 	ours.Over(crictl).Report(b, "slipway/crictl")
+	own.Report(b, "own-cpu-s")
 	ours.Report(b, "s")
+}
+
+// uncache has a program read from disk, as after a boot. How it came into the cache decides how much is mapped.
+func uncache(b *testing.B, path string) {
+	file, err := os.Open(path)
+	require.NoError(b, err)
+	require.NoError(b, errors.Join(file.Sync(), unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED), file.Close()))
 }
 
 func BenchmarkIdleDaemon(b *testing.B) {
 	runtime := lab.StartContainerd(b)
-	var resident, own, asked, peer lab.Samples
+	var fresh, resident, own, asked, peer lab.Samples
 	for b.Loop() {
 		n := makeNode(b)
 		n.socket = runtime.Socket
@@ -230,8 +242,14 @@ func BenchmarkIdleDaemon(b *testing.B) {
 			requests.Add(1)
 			api.ServeHTTP(w, r)
 		})
+		uncache(b, lab.Tool(b, "slipway"))
 		daemon := n.daemon()
 		time.Sleep(2 * time.Second)
+		fresh = append(fresh, memory(daemon.Cmd, "VmRSS"))
+		for i := range 288 { // kubelet reports as often in a day.
+			n.patch(fmt.Sprintf(`{"status": {"nodeInfo": {"osImage": "%d"}}}`, i), "status")
+			time.Sleep(10 * time.Millisecond)
+		}
 		requests.Store(0)
 		time.Sleep(5 * time.Second)
 		resident, own = append(resident, memory(daemon.Cmd, "VmRSS")), append(own, memory(daemon.Cmd, "RssAnon"))
@@ -239,12 +257,14 @@ func BenchmarkIdleDaemon(b *testing.B) {
 		daemon.Kill()
 
 		if poseidon != "" {
+			uncache(b, poseidon)
 			daemon = n.startPoseidon()
 			time.Sleep(6 * time.Second)
 			peer = append(peer, memory(daemon.Cmd, "VmRSS"))
 			daemon.Kill()
 		}
 	}
+	fresh.Report(b, "at-start-MB")
 	resident.Report(b, "resident-MB")
 	own.Report(b, "anonymous-MB")
 	asked.Report(b, "requests-in-5s")

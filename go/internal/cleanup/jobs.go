@@ -92,6 +92,7 @@ func (o Options) runTier(ctx context.Context, runtime *cri.Runtime, jobs []job, 
 		maxGrace = left - min(teardownReserve, left/2)
 	}
 	var group sync.WaitGroup
+	teardowns := newThrottle()
 	for i := range jobs {
 		job := &jobs[i]
 		if job.tier() != tier {
@@ -109,10 +110,11 @@ func (o Options) runTier(ctx context.Context, runtime *cri.Runtime, jobs []job, 
 				slog.Info(message, "pod", job.Pod)
 			})
 			defer slow.Stop()
-			if job.err = runtime.StopContainers(ctx, job.Sandbox, maxGrace); job.err == nil {
-				job.err = runtime.Stop(ctx, job.Sandbox)
+			if job.err = runtime.StopContainers(ctx, job.Sandbox, maxGrace); job.err != nil {
+				return
 			}
-			if job.err == nil && job.remove {
+			defer teardowns.enter(ctx)()
+			if job.err = runtime.Stop(ctx, job.Sandbox); job.err == nil && job.remove {
 				job.err = runtime.Remove(ctx, job.Sandbox)
 			}
 		})

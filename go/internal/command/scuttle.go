@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net/url"
+	"runtime"
 	"sync"
 	"time"
 
@@ -51,6 +52,7 @@ func runScuttle(c *urfave.Context, t target) error {
 	if c.Bool("version") {
 		return cli.Print(c, nil, cli.Version)
 	}
+	runtime.GOMAXPROCS(1) // The daemon mostly waits, and each further CPU would cost it memory.
 	// TLS bootstrap writes the kubeconfig later, and a unit must protect the node's containers even without one.
 	if _, err := t.client(); err != nil && !c.Bool("shutdown-only") && !errors.Is(err, fs.ErrNotExist) {
 		return err

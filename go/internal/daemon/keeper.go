@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -71,6 +72,7 @@ func (d *daemon) keep(ctx context.Context) {
 		if err := k.reconcile(ctx, node); err == nil {
 			delay = time.Second
 			k.forget()
+			debug.FreeOSMemory() // The next change is minutes away, and the heap would keep 3 MB of garbage.
 		} else if ctx.Err() == nil {
 			if !apierrors.IsConflict(err) {
 				k.warn(err.Error())

@@ -13,8 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/prometheus/common/expfmt"
 
 	"slipway/internal/boot"
 	"slipway/internal/pause"
@@ -52,10 +51,13 @@ func (s *Server) SetInhibiting(held bool) { s.inhibiting.Store(held) }
 // Serve serves until the context ends. An address that is taken, or not up yet, must not cost the node
 // its daemon, so it is tried again.
 func (s *Server) Serve(ctx context.Context) {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(prometheus.CollectorFunc(s.collect))
 	routes := http.NewServeMux()
-	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4, DisableCompression: true}))
+	routes.HandleFunc("GET /metrics", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", string(expfmt.NewFormat(expfmt.TypeTextPlain)))
+		for _, family := range s.collect() {
+			_, _ = expfmt.MetricFamilyToText(w, family) // The scraper knows if it has gone.
+		}
+	})
 	server := &http.Server{Addr: s.address, Handler: routes, ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	for told := false; ctx.Err() == nil; told = true {
@@ -66,38 +68,33 @@ func (s *Server) Serve(ctx context.Context) {
 	}
 }
 
-func (s *Server) collect(out chan<- prometheus.Metric) {
-	emit := func(kind prometheus.ValueType, name, help string, value float64, labels prometheus.Labels) {
-		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("slipway_"+name, help, nil, labels), kind, value)
-	}
-	gauge := func(name, help string, value float64, labels prometheus.Labels) {
-		emit(prometheus.GaugeValue, name, help, value, labels)
-	}
+func (s *Server) collect() (all families) {
 	stored, _ := s.store.Load() // The daemon reports and replaces an unreadable file.
 	now := boot.Uptime()
 	last, status := report.Of(stored.Departure, s.bootID, now), report.StatusOf(stored, s.bootID, now)
 
-	gauge("build_info", "The running version.", 1, prometheus.Labels{"version": s.version})
-	gauge("inhibitor_held", "Whether a shutdown would wait for the drain.", truth(s.inhibiting.Load()), nil)
-	gauge("node_recorded", "Whether the Node is on record, so that its deletion can be proven.", truth(stored.Node != nil), nil)
-	emit(prometheus.CounterValue, "metadata_failures_total", "Questions to the metadata service without a usable answer.",
-		float64(s.metadataFailures.Load()), nil)
-	gauge("departure_left_seconds", "The time left to the running departure.", status.SecondsLeft, nil)
-	gauge("departure_waits", "The pods and volumes that this boot's departure waits for.", float64(len(status.Waiting)), nil)
+	all.gauge("build_info", "The running version.", 1, label("version", s.version))
+	all.gauge("inhibitor_held", "Whether a shutdown would wait for the drain.", truth(s.inhibiting.Load()))
+	all.gauge("node_recorded", "Whether the Node is on record, so that its deletion can be proven.", truth(stored.Node != nil))
+	all.counter("metadata_failures_total", "Questions to the metadata service without a usable answer.",
+		float64(s.metadataFailures.Load()))
+	all.gauge("departure_left_seconds", "The time left to the running departure.", status.SecondsLeft)
+	all.gauge("departure_waits", "The pods and volumes that this boot's departure waits for.", float64(len(status.Waiting)))
 	for _, outcome := range report.Outcomes {
-		gauge("last_departure_outcome", "1 for the outcome of the last or running departure.",
-			truth(last.Outcome == outcome), prometheus.Labels{"outcome": string(outcome)})
+		all.gauge("last_departure_outcome", "1 for the outcome of the last or running departure.",
+			truth(last.Outcome == outcome), label("outcome", string(outcome)))
 	}
 	if last.Outcome == report.None {
-		return
+		return all
 	}
 	forced := 0.0
 	for _, pod := range last.Pods {
 		forced += truth(pod.Forced)
 	}
-	gauge("last_departure_start_time_seconds", "When the last departure began.", float64(last.Began.Unix()), nil)
-	gauge("last_departure_duration_seconds", "How long the last departure took.", last.Seconds, nil)
-	gauge("last_departure_forced_pods", "The pods that the last departure deleted while they were blocked.", forced, nil)
+	all.gauge("last_departure_start_time_seconds", "When the last departure began.", float64(last.Began.Unix()))
+	all.gauge("last_departure_duration_seconds", "How long the last departure took.", last.Seconds)
+	all.gauge("last_departure_forced_pods", "The pods that the last departure deleted while they were blocked.", forced)
+	return all
 }
 
 func truth(holds bool) float64 {
