@@ -1,4 +1,5 @@
-# Never deletes its Node.
+# Never deletes its Node, and takes a slot for a reboot.
 {
   services.slipway.scuttle.delete = false;
+  services.slipway.reboot.enable = true;
 }

@@ -138,6 +138,8 @@ func TestRebootKeepsTheNodeAndHoldsABudgetThroughACrash(t *testing.T) {
 	assert.Equal(t, "an-operator", after.Labels["set-by"])
 	assert.NotContains(t, after.Labels, corev1.LabelNodeExcludeBalancers)
 	assert.NotContains(t, after.Annotations, "slipway/cordon")
+	l.Node.Until(t, "journalctl --boot -u slipway-return | grep 'Gave back the slot'")
+	assert.False(t, l.HoldsSlot(t, lab.NodeName))
 }
 
 // A daemon-reload changes when systemd stops containers' scopes (k3s-io/k3s#12013).
