@@ -86,7 +86,7 @@ func TestTheMachinesFlagsAreOnlyDefaults(t *testing.T) {
 	n.pod("storage")
 	flags := lab.WriteFile(t, filepath.Join(t.TempDir(), "flags.json"), []byte(
 		`{"node": "another", "kubeconfig": "`+n.kubeconfig+`", "never-evict": ["app=x", "app in (y,storage)"], "not-drains": 1}`))
-	asWindowsSavesIt(t, flags, "")
+	asWindowsSavesIt(t, flags, "// For this rack.\n# And this machine.\n")
 	command := n.command("drain")
 	command.Args = []string{"slipway", "drain", "--node", n.name, "--state-dir", n.stateDir}
 	command.Env = append(os.Environ(), "SLIPWAY_FLAGS="+flags)

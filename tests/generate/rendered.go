@@ -34,8 +34,6 @@ func rendered(check bool, hosts string) error {
 			return err
 		}
 		want[checkout.DigestFile] = checkout.File{Text: digest}
-	}
-	if hosts == "" {
 		if err := optionReference(check); err != nil {
 			return err
 		}

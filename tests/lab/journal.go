@@ -26,7 +26,7 @@ type Journal []Entry
 // Journal reads what systemd, Slipway and the lab's pods said in a boot: 0 is this one, -1 the last.
 func (n *Node) Journal(t testing.TB, boot int) Journal {
 	t.Helper()
-	out := n.Run(t, fmt.Sprintf("journalctl --boot=%d -t systemd -t systemd-logind -t slipway -t pod "+
+	out := n.Run(t, fmt.Sprintf("journalctl --boot=%d -t systemd -t systemd-logind -t slipway -t pod -t lab "+
 		"--output=json --output-fields=MESSAGE,SYSLOG_IDENTIFIER,_SOURCE_REALTIME_TIMESTAMP", boot))
 	n.keepForFailure(t, boot)
 	var journal Journal
@@ -90,7 +90,7 @@ func (j Journal) RequireNone(t testing.TB, pattern string) {
 
 // story leaves out the units that have nothing to do with Kubernetes.
 func (j Journal) story() Journal {
-	return j.Matching(`^(slipway|pod|systemd-logind):|scuttle|slipway|kubelet|containerd\.service|[Nn]etwork|cycle`)
+	return j.Matching(`^(slipway|pod|lab|systemd-logind):|scuttle|slipway|kubelet|containerd\.service|[Nn]etwork|cycle`)
 }
 
 // String is a timeline, in seconds from the first entry.

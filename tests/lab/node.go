@@ -114,10 +114,13 @@ func (n *Node) WaitForBootAfter(t testing.TB, bootID string) {
 	n.Until(t, "grep -v "+bootID+" /proc/sys/kernel/random/boot_id")
 }
 
+// Begun is what the journal has just before the command of Begin runs.
+const Begun = "lab: going down"
+
 // Begin starts a command that takes the machine down, and so may never answer.
 func (n *Node) Begin(t testing.TB, command string) {
 	t.Helper()
-	n.Run(t, "setsid -f sh -c 'sleep 1; "+command+"' </dev/null >/dev/null 2>&1")
+	n.Run(t, "logger -t lab going down && setsid -f sh -c 'sleep 1; "+command+"' </dev/null >/dev/null 2>&1")
 }
 
 // Reboot runs a command that reboots the node, and waits until it is back.

@@ -51,7 +51,8 @@ func sandboxes(t *testing.T, l *lab.Lab, flags string) []string {
 // requireCleanDeparture checks the whole order of a shutdown that deletes the Node.
 func requireCleanDeparture(t *testing.T, journal lab.Journal) {
 	t.Helper()
-	journal.RequireOrder(t, leaving, `got SIGTERM`)
+	// Earlier in the boot, Kubernetes itself may have ended a pod that the last Node left.
+	journal.From(t, lab.Begun).RequireOrder(t, leaving, `got SIGTERM`)
 	journal.From(t, leaving).RequireOrder(t, // The boot may have had an earlier Node to clear.
 		leaving,
 		`slipway: Cordoned Node worker-1`,

@@ -43,11 +43,11 @@ func ApplyDefaults(c *cli.Context) error {
 }
 
 func readDefaults(path string) (defaults map[string]any, err error) {
-	text, err := textfile.Read(path)
+	text, err := textfile.ReadJSON(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err == nil {
-		err = yaml.Unmarshal([]byte(text), &defaults) // JSON is YAML, and this allows comments.
+		err = yaml.Unmarshal(text, &defaults)
 	}
 	return defaults, err
 }

@@ -77,18 +77,17 @@ func (e InvalidError) Unwrap() error { return e.error }
 var (
 	pciAddress    = regexp.MustCompile(`^([0-9a-f]{4,5}:)?[0-9a-f]{2}:[01][0-9a-f]\.[0-7]$`)
 	interfaceName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,14}$`)
-	commentLine   = regexp.MustCompile(`(?m)^[ \t]*//.*`)
 	oneArgument   = regexp.MustCompile(`^([^"\s]|"[^"]*")+$`)
 )
 
 // Load reads a declaration, and checks all that does not depend on the machine.
 func Load(path string) (Config, error) {
 	var config Config
-	text, err := textfile.Read(path)
+	text, err := textfile.ReadJSON(path)
 	if err != nil {
 		return config, InvalidError{fmt.Errorf("cannot read the declared hardware: %w: set services.slipway.hardware.enable, or pass --config", err)}
 	}
-	if err = yaml.UnmarshalStrict([]byte(commentLine.ReplaceAllString(text, "")), &config); err != nil {
+	if err = yaml.UnmarshalStrict(text, &config); err != nil {
 		err = fmt.Errorf("%s: correct it, or let the NixOS module write the file", strings.Join(strings.Fields(err.Error()), " "))
 	} else {
 		err = config.validate()

@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"regexp"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -68,6 +69,14 @@ func ReadUpTo(path string, limit Size) (string, error) {
 
 // Read is ReadUpTo for a configuration file.
 func Read(path string) (string, error) { return ReadUpTo(path, maxConfigSize) }
+
+var commentLine = regexp.MustCompile(`(?m)^[ \t]*//.*`)
+
+// ReadJSON is Read for JSON that people edit. It blanks the lines that begin with //, and a YAML parser does the rest.
+func ReadJSON(path string) ([]byte, error) {
+	text, err := Read(path)
+	return []byte(commentLine.ReplaceAllString(text, "")), err
+}
 
 // CheckSize holds the configuration files that a library will read to Read's limit. They may be absent.
 func CheckSize(paths ...string) error {
