@@ -1,8 +1,6 @@
 package daemon
 
-import (
-	"log/slog"
-)
+import "log/slog"
 
 // warner warns, but not of the same thing twice running.
 type warner struct{ last string }

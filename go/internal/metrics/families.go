@@ -1,8 +1,6 @@
 package metrics
 
-import (
-	model "github.com/prometheus/client_model/go"
-)
+import model "github.com/prometheus/client_model/go"
 
 // families are metrics as Prometheus's encoder takes them. Its registry would cost every node memory.
 type families []*model.MetricFamily
