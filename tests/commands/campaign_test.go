@@ -75,6 +75,8 @@ type trial struct {
 	helper   atomic.Pointer[lab.Process]
 	clock    lab.Clock
 	story    []string
+
+	kubeletStopped atomic.Bool
 }
 
 func newTrial(t *testing.T, runtime *lab.Runtime, seed uint64) *trial {
@@ -138,7 +140,9 @@ func (c *trial) recreate() {
 	c.deleteNode()
 	c.note("the Node registers again")
 	c.register()
-	c.runSandbox(lab.Sandbox{Name: fmt.Sprint("new-", len(c.owners))})
+	if !c.kubeletStopped.Load() {
+		c.runSandbox(lab.Sandbox{Name: fmt.Sprint("new-", len(c.owners))})
+	}
 }
 
 func (c *trial) kill() {
@@ -312,10 +316,7 @@ func (c *trial) play() {
 		succeeded = c.attempt(metadata)
 	}
 	world.Wait()
-	// Nothing registers a Node while kubelet is stopped, as it is for the clean-up.
-	c.mutex.Lock()
-	c.mishaps = nil
-	c.mutex.Unlock()
+	c.kubeletStopped.Store(true)
 	c.clear("--shutdown="+strconv.FormatBool(c.shutdown), "--api-patience=3s", "--kubelet-stopped")
 	c.judgeSandboxes(c.shutdown)
 

@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -91,6 +92,31 @@ func TestOnlyAReplacedNodesSandboxesAreCleared(t *testing.T) {
 			assert.Equal(t, "present", n.verdict(0))
 		})
 	}
+}
+
+// An administrator can recreate the Node under a running kubelet, so its stop shows nothing about a sandbox's Node.
+func TestASandboxListedWithoutAnAnswerIsNotTheOldNodes(t *testing.T) {
+	n, runtime := withRuntime(t, lab.Sandbox{Name: "old"})
+	n.delete()
+	n.register()
+	runtime.RunPods(t, lab.Sandbox{Name: "new"})
+	working := n.kubeconfig
+	n.cutOff()
+	n.expect(1, "clear-pods", "--kubelet-stopped")
+	n.kubeconfig = working
+	n.expect(0, "clear-pods", "--kubelet-stopped")
+	assert.Equal(t, []string{"new"}, runtime.Sandboxes(t))
+}
+
+func TestASealedListOfSandboxesIsNoProof(t *testing.T) {
+	n, runtime := withRuntime(t, lab.Sandbox{Name: "doubtful"})
+	path := filepath.Join(n.stateDir, "state.json")
+	lab.WriteFile(t, path, []byte(strings.Replace(lab.ReadFile(t, path).Text, `"sandboxes"`, `"sealed": true, "sandboxes"`, 1)))
+	n.delete()
+	n.register()
+	n.expect(0, "clear-pods")
+	assert.Equal(t, []string{"doubtful"}, runtime.Sandboxes(t))
+	assert.Equal(t, "present", n.verdict(0))
 }
 
 func TestClearHasNothingToDoWithoutARecordOrWithoutSandboxes(t *testing.T) {

@@ -32,8 +32,6 @@ type Options struct {
 	APIPatience time.Duration
 	// Shutdown says that the machine is going down, so that whatever is not removed is stopped.
 	Shutdown bool
-	// KubeletStopped says that kubelet is not running.
-	KubeletStopped bool
 	// OnlyReplaced leaves a deleted Node's sandboxes alone, since its kubelet would start them again.
 	OnlyReplaced bool
 	Keep         bool
@@ -153,12 +151,10 @@ func (o Options) judge(ctx context.Context, record *state.Node, listed []string)
 			finding = identity.Doubt(o.Node, errors.New("the recorded Node changed during the check: run this again"))
 		case finding.Verdict != identity.Unknown:
 			identity.Attribute(s.Node, o.Node, seen, listed)
-			orphans = identity.Orphans(s.Node, seen)
 			if seen.Node != nil {
 				identity.Record(s, seen)
 			}
-		case err != nil && o.KubeletStopped:
-			identity.Seal(s.Node, listed)
+			orphans = identity.Orphans(s.Node, seen)
 		}
 	}
 	var saveErr error

@@ -28,7 +28,7 @@ Examples:
 			cli.DurationFlag("timeout", "give up after `TIME`", defaultDrainTimeout),
 			cli.DurationFlag("api-patience", "let a silent API server delay a whole shutdown by `TIME`", defaultAPIPatience),
 			&urfave.BoolFlag{Name: "shutdown", DefaultText: "ask systemd", Usage: "the machine is going down, so stop whatever is not removed"},
-			&urfave.BoolFlag{Name: "kubelet-stopped", Usage: "kubelet is not running, so every sandbox is from before its next start"},
+			&urfave.BoolFlag{Name: "kubelet-stopped", Usage: "kubelet is not running, so it may not have written its kubeconfig yet"},
 			&urfave.BoolFlag{Name: "dry-run", Usage: "print what would go, and change nothing"},
 			cli.OutputFlag(),
 		),
@@ -46,7 +46,7 @@ func cleanupOptions(c *urfave.Context, t target) cleanup.Options {
 func runClearPods(c *urfave.Context, t target) error {
 	options := cleanupOptions(c, t)
 	options.Timeout, options.DryRun = c.Duration("timeout"), c.Bool("dry-run")
-	options.Shutdown, options.KubeletStopped = c.Bool("shutdown"), c.Bool("kubelet-stopped")
+	options.Shutdown = c.Bool("shutdown")
 	var unsure error
 	if !c.IsSet("shutdown") {
 		options.Shutdown, unsure = systemd.Stopping(c.Context)
@@ -54,7 +54,7 @@ func runClearPods(c *urfave.Context, t target) error {
 	stored, _ := t.store.Load() // The clean-up reports an unreadable file.
 	if options.Shutdown {
 		options.APIPatience = departure.PatienceLeft(stored.Current(t.bootID), c.Duration("api-patience"))
-	} else if _, err := t.client(); err != nil && (stored.Node != nil || !options.KubeletStopped) {
+	} else if _, err := t.client(); err != nil && (stored.Node != nil || !c.Bool("kubelet-stopped")) {
 		return err // Before a first boot's TLS bootstrap, there is rightly no kubeconfig.
 	}
 

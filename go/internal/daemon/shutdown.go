@@ -32,7 +32,7 @@ func (d *daemon) standInForClearPods(stoppedAt time.Duration) error {
 		return err
 	}
 	options := d.Cleanup
-	options.Shutdown, options.KubeletStopped = true, true
+	options.Shutdown = true
 	options.Timeout = max(stoppedAt+d.DrainTimeout-boot.Uptime(), 15*time.Second)
 	done := make(chan error)
 	go func() { done <- clean(d.work, options) }()

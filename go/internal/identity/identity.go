@@ -70,7 +70,9 @@ func Record(s *state.State, seen kube.Sighting) {
 		s.Node = &state.Node{Name: seen.Node.Name, Cluster: seen.Cluster, Incarnation: state.Incarnation{UID: seen.Node.UID}}
 		return
 	}
-	record.Sealed = false
+	if record.Sealed {
+		record.Sandboxes, record.Sealed = nil, false
+	}
 	if record.UID == seen.Node.UID {
 		return
 	}
@@ -88,14 +90,6 @@ func Record(s *state.State, seen kube.Sighting) {
 func Attribute(record *state.Node, name string, seen kube.Sighting, sandboxes []string) {
 	if Judge(record, name, seen).Verdict != Unknown && (seen.Node == nil || seen.Node.UID == record.UID) {
 		record.Sandboxes, record.Sealed = sandboxes, false
-	}
-}
-
-// Seal attributes the sandboxes that a stopped kubelet leaves, when the API server cannot be asked.
-// kubelet registers once per process, so this holds for the first stop after a sighting, and no later one.
-func Seal(record *state.Node, sandboxes []string) {
-	if record != nil && !record.Sealed {
-		record.Sandboxes, record.Sealed = sandboxes, true
 	}
 }
 

@@ -28,7 +28,7 @@ type Node struct {
 	Name    string `json:"name"`
 	Cluster string `json:"cluster"`
 	Incarnation
-	// Sealed says that kubelet has stopped since this Node was last seen, and may have registered another.
+	// Sealed, which only earlier releases set, says that Sandboxes were listed without an answer, and so prove nothing.
 	Sealed bool `json:"sealed,omitempty"`
 	// Former are earlier Nodes of this name whose sandboxes have not been cleared yet.
 	Former []Incarnation `json:"former,omitempty"`
