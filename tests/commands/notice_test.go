@@ -143,6 +143,45 @@ func TestAWithdrawnNoticeBringsTheNodeBack(t *testing.T) {
 	assert.Equal(t, "cancelled", n.json("report")["outcome"])
 }
 
+func TestADepartureThatWasCalledOffLeavesTheNodeAlone(t *testing.T) {
+	for name, c := range map[string]struct {
+		flags []string
+		says  string
+	}{
+		"no second cordon": {says: "Uncordoned"},
+		"no deletion":      {flags: []string{"--uncordon=false"}, says: "withdrew its notice"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := newNode(t)
+			// The departure stands at its first look at the pods until it has been called off.
+			calledOff := make(chan struct{})
+			n.interpose(func(w http.ResponseWriter, r *http.Request, api http.Handler) {
+				if strings.HasSuffix(r.URL.Path, "/pods") {
+					select {
+					case <-calledOff:
+					case <-r.Context().Done():
+					}
+				}
+				api.ServeHTTP(w, r)
+			})
+			daemon, metadata := n.inCloud("aws", c.flags...)
+			metadata.Set(lab.AWSMaintenance, lab.MaintenanceNotice("instance-retirement", "active", 10*time.Minute))
+			daemon.WaitForLog(t, "Cordoned Node")
+			metadata.Handle(lab.AWSMaintenance, func(w http.ResponseWriter, _ *http.Request) {
+				time.Sleep(50 * time.Millisecond) // The withdrawal then falls between two of the departure's looks at its state.
+				_, _ = w.Write([]byte(lab.MaintenanceNotice("instance-retirement", "canceled", 10*time.Minute)))
+			})
+			daemon.WaitForLog(t, c.says)
+			close(calledOff)
+
+			time.Sleep(2 * time.Second) // Nothing says when it has stopped.
+			assert.NotNil(t, n.object())
+			assert.Equal(t, 1, strings.Count(daemon.Log(), "Cordoned Node"))
+			assert.Equal(t, "cancelled", n.json("report")["outcome"])
+		})
+	}
+}
+
 func TestABrokenMetadataServiceIsReportedAndRecoveredFrom(t *testing.T) {
 	for platform, c := range map[string]struct{ path, notice string }{
 		"aws":   {lab.AWSSpot, lab.SpotNotice("terminate", 10*time.Minute)},

@@ -86,10 +86,15 @@ func (a *attempt) deleteNode(ctx context.Context) error {
 		return final{fmt.Errorf("the Node is not deleted, because it still has %s: turn draining on, or empty it first", drain.Summarise(occupants, 3))}
 	}
 
+	// A call-off either comes first and stops the deletion, or finds DeleteSent and has kubelet register again.
+	wanted := false
+	a.save(func(d *state.Departure) { d.DeleteSent, wanted = true, true })
+	if !wanted {
+		return final{errReplanned}
+	}
 	if err := a.setLeft(true); err != nil {
 		return err
 	}
-	a.save(func(d *state.Departure) { d.DeleteSent = true })
 	if err := a.client.DeleteNode(ctx, node); apierrors.IsForbidden(err) {
 		err = fmt.Errorf("kubelet's credential may not delete its Node: apply Slipway's manifests/delete-node.yaml, or turn deleting off: %w", err)
 		return final{errors.Join(err, a.setLeft(false))}

@@ -98,6 +98,15 @@ func (m *Machine) attempt(outer context.Context, d *state.Departure) {
 	}
 }
 
+// current returns the stored departure, or nil if that has been called off or has another plan by now.
+func (a *attempt) current() *state.Departure {
+	stored, err := a.Store.Load()
+	if d := stored.Departure; err == nil && d != nil && d.Start == a.start && d.Plan == a.plan && d.Outcome == "" {
+		return d
+	}
+	return nil
+}
+
 // save changes the departure's record, unless that has moved on. A full disk does not stop a departure.
 func (a *attempt) save(change func(*state.Departure)) {
 	_, err := a.Store.Update(func(s *state.State) {

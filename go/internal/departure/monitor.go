@@ -49,8 +49,8 @@ func (a *attempt) monitor(ctx context.Context, lost time.Duration) error {
 	counted, probed := began, began
 	for ctx.Err() == nil {
 		pause.For(ctx, 5*pollInterval)
-		stored, err := a.Store.Load()
-		if d := stored.Departure; err != nil || d == nil || d.Start != a.start || d.Plan != a.plan || d.Outcome != "" {
+		d := a.current()
+		if d == nil {
 			return errReplanned
 		}
 
@@ -72,7 +72,7 @@ func (a *attempt) monitor(ctx context.Context, lost time.Duration) error {
 
 		// A notice leaves nothing else to do with its time than to keep trying.
 		giveUp := lost >= a.patience() && a.plan.Trigger != state.Notice
-		if giveUp || now > stored.Departure.Seen+state.Heartbeat {
+		if giveUp || now > d.Seen+state.Heartbeat {
 			a.save(func(d *state.Departure) { d.APILost = lost })
 		}
 		if giveUp {

@@ -123,6 +123,10 @@ func (a *attempt) cordon(ctx context.Context) error {
 	if !a.plan.Evict {
 		return nil
 	}
+	// Whoever calls a departure off stores that before lifting the cordon, so this must follow the look.
+	if a.current() == nil {
+		return final{errReplanned}
+	}
 	if _, err := cordon.Set(ctx, a.client, seen.Node, a.mark()); err != nil {
 		return err
 	}
