@@ -5,6 +5,7 @@
     ./cni.nix
     ./containerd.nix
     ./dns.nix
+    ./firewall.nix
     ./hardware.nix
     ./images.nix
     ./kubelet.nix

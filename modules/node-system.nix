@@ -1,4 +1,4 @@
-# What the kernel and the firewall must allow on a Kubernetes node.
+# What the kernel must allow on a Kubernetes node.
 { config, lib, ... }:
 let
   cfg = config.services.slipway.kubelet;
@@ -6,26 +6,9 @@ let
   # Two definitions of a sysctl at one priority conflict even when equal. This lies between NixOS's
   # defaults and a plain definition.
   preferred = lib.mkOverride 900;
-
-  nodePorts = lib.optional cfg.openNodePorts {
-    from = 30000;
-    to = 32767;
-  };
 in
 {
   options.services.slipway.kubelet = {
-    openFirewall = lib.mkOption {
-      type = lib.types.bool;
-      default = true;
-      description = "Whether to open kubelet's port, through which the API server fetches logs and runs `exec`.";
-    };
-
-    openNodePorts = lib.mkOption {
-      type = lib.types.bool;
-      default = false;
-      description = "Whether to open the TCP and UDP ports of NodePort services, 30000 to 32767.";
-    };
-
     conventionalPaths = lib.mkOption {
       type = lib.types.bool;
       default = false;
@@ -46,14 +29,6 @@ in
       "net.bridge.bridge-nf-call-ip6tables" = preferred 1;
       "net.bridge.bridge-nf-call-iptables" = preferred 1;
       "net.ipv4.ip_forward" = preferred 1;
-    };
-
-    networking.firewall = {
-      allowedTCPPorts = lib.optional cfg.openFirewall (cfg.settings.port or 10250);
-      allowedTCPPortRanges = nodePorts;
-      allowedUDPPortRanges = nodePorts;
-      # The strict check drops pod traffic that returns by another interface.
-      checkReversePath = lib.mkDefault "loose";
     };
 
     networking.dhcpcd.denyInterfaces = [
