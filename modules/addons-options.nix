@@ -24,15 +24,19 @@ let
   manifests =
     purpose:
     list (types.either types.path (types.attrsOf json)) ''
-      ${purpose} Each is a file, a folder, or an object written in Nix. Give a file with secrets as a
-      string outside the Nix store: it is read only on the machine.
+      ${purpose} Each is a file, a folder, or an object written in Nix. Give a file with secrets as
+      a string outside the Nix store: it is read only on the machine.
     '';
 
   chart.options = {
     path = required types.path "The chart's folder or archive.";
     release = optional types.str "The name of the Helm release, by default that of the add-on.";
-    values = option (types.attrsOf json) { } "The chart's values. They go into the Nix store, and win over `valuesFiles`.";
-    valuesFiles = list types.path "Values files, of which the last wins. One outside the Nix store is read only on the machine.";
+    values = option (types.attrsOf json) { } ''
+      The chart's values. They go into the Nix store, and win over `valuesFiles`.
+    '';
+    valuesFiles = list types.path ''
+      Values files, of which the last wins. One outside the Nix store is read only on the machine.
+    '';
     timeout = optional duration "How long the chart may take to be usable.";
     skipCRDs = option types.bool false "Whether to leave out the chart's `crds` folder.";
   };
@@ -50,16 +54,26 @@ let
   };
 
   addon.options = {
-    namespace = option types.str "default" "The namespace of the release, and of objects that name none. It is made if absent.";
+    namespace = option types.str "default" ''
+      The namespace of the release, and of objects that name none. It is made if absent.
+    '';
     needs = list types.str "The add-ons that must be usable before this one begins.";
     pre = manifests "What to apply before the chart.";
     chart = optional (types.submodule chart) "A Helm chart.";
     post = manifests "What to apply once the chart is usable.";
-    ready = list (types.submodule condition) "What else must hold before the add-on counts as usable.";
+    ready = list (types.submodule condition) ''
+      What else must hold before the add-on counts as usable.
+    '';
     probes = manifests "Objects that the add-on's webhooks match, which are only ever dry-run.";
-    notNeeded = list types.str "Objects, as `ConfigMap/name`, that the add-on names but can start without.";
-    forceConflicts = option types.bool false "Whether to take over fields that another manager owns.";
-    timeout = optional duration "How long the add-on may take, from when those that it needs are usable.";
+    notNeeded = list types.str ''
+      Objects, as `ConfigMap/name`, that the add-on names but can start without.
+    '';
+    forceConflicts = option types.bool false ''
+      Whether to take over fields that another manager owns.
+    '';
+    timeout = optional duration ''
+      How long the add-on may take, from when those that it needs are usable.
+    '';
   };
 in
 {
@@ -76,7 +90,9 @@ in
       description = "The package with the `slipway-addons` program.";
     };
 
-    kubeconfig = optional (import ./types.nix { inherit lib; }).secretFile "An administrator's kubeconfig.";
+    kubeconfig = optional (import ./types.nix { inherit lib; }).secretFile ''
+      An administrator's kubeconfig.
+    '';
 
     timeout = optional duration ''
       The deadline of one attempt. By default it is 15 minutes more than the longest chain of the
@@ -87,7 +103,9 @@ in
       type = types.str;
       default = config.services.kubernetes.package.version;
       defaultText = lib.literalExpression "config.services.kubernetes.package.version";
-      description = "The version of Kubernetes for which charts are rendered when they are checked.";
+      description = ''
+        The version of Kubernetes for which charts are rendered when they are checked.
+      '';
     };
 
     install = lib.mkOption {

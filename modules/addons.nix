@@ -1,5 +1,6 @@
-# Applies the cluster's add-ons. systemd shows a unit that waits for its restart as activating, so there
-# are two: slipway-addons makes one attempt and stays failed, and slipway-addons-retry starts it with back-off.
+# Applies the cluster's add-ons. systemd shows a unit that waits for its restart as activating, so
+# there are two: slipway-addons makes one attempt and stays failed, and slipway-addons-retry starts
+# it with back-off.
 {
   config,
   lib,
@@ -25,7 +26,10 @@ let
         lib.filter keep (
           lib.imap1 (
             index: entry:
-            if isFile entry then entry else pkgs.writeText "${name}-${toString index}.json" (builtins.toJSON entry)
+            if isFile entry then
+              entry
+            else
+              pkgs.writeText "${name}-${toString index}.json" (builtins.toJSON entry)
           ) entries
         );
       describe =
@@ -43,9 +47,10 @@ let
         );
       # An add-on a line, so that the line in an error says which.
       lines = lib.mapAttrsToList (name: addon: builtins.toJSON (describe name addon)) cfg.install;
+      timeout = builtins.toJSON cfg.timeout;
     in
     ''
-      {"timeout":${builtins.toJSON cfg.timeout},"kubeVersion":${builtins.toJSON cfg.kubeVersion},"addons":[
+      {"timeout":${timeout},"kubeVersion":${builtins.toJSON cfg.kubeVersion},"addons":[
       ${lib.concatStringsSep ",\n" lines}
       ]}
     '';
@@ -96,7 +101,8 @@ in
           "--kubeconfig=${toString cfg.kubeconfig}"
         ];
         DynamicUser = true;
-        # A kubeconfig may name further files that only root can read, so LoadCredential= would not do.
+        # A kubeconfig may name further files that only root can read, so LoadCredential= would not
+        # do.
         AmbientCapabilities = "CAP_DAC_READ_SEARCH";
         ProtectProc = "invisible";
       };
@@ -120,7 +126,10 @@ in
     assertions = [
       {
         assertion = cfg.kubeconfig != null;
-        message = "services.slipway.addons.kubeconfig is not set. Give it the path of an administrator's kubeconfig.";
+        message = ''
+          services.slipway.addons.kubeconfig is not set. Give it the path of an administrator's
+          kubeconfig.
+        '';
       }
     ]
     ++ lib.mapAttrsToList (name: addon: {

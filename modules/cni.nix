@@ -27,20 +27,25 @@ in
     plugins = lib.mkOption {
       type = lib.types.attrsOf (lib.types.nullOr lib.types.path);
       default = { };
-      example = lib.literalExpression ''{ flannel = lib.getExe pkgs.cni-plugin-flannel; tuning = null; }'';
+      example = lib.literalExpression ''
+        { flannel = lib.getExe pkgs.cni-plugin-flannel; tuning = null; }
+      '';
       description = ''
         CNI programs to link into `${binDir}`, which stays writable and keeps what Cilium or Calico
-        install there. These are linked unless set to null: ${lib.concatStringsSep ", " referencePlugins}.
+        install there. These are linked unless set to null:
+        ${lib.concatStringsSep ", " referencePlugins}.
       '';
     };
 
     networks = lib.mkOption {
       type = lib.types.attrsOf (pkgs.formats.json { }).type;
       default = { };
-      example = lib.literalExpression ''{ "10-pods.conflist" = { cniVersion = "1.0.0"; name = "pods"; plugins = [ ]; }; }'';
+      example = lib.literalExpression ''
+        { "10-pods.conflist" = { cniVersion = "1.0.0"; name = "pods"; plugins = [ ]; }; }
+      '';
       description = ''
-        CNI configuration by file name, for `${confDir}`, which stays writable. Leave it empty when a
-        CNI agent writes its own.
+        CNI configuration by file name, for `${confDir}`, which stays writable. Leave it empty when
+        a CNI agent writes its own.
       '';
     };
   };

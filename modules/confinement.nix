@@ -27,7 +27,8 @@ let
   defaults = settings: lib.mapAttrs (_: lib.mkDefault) (common // settings);
 in
 {
-  # For a unit that speaks to the API server. Its kubeconfig may name another user's key, or a plugin.
+  # For a unit that speaks to the API server. Its kubeconfig may name another user's key, or a
+  # plugin.
   online = defaults {
     CapabilityBoundingSet = "CAP_DAC_READ_SEARCH";
     RestrictAddressFamilies = "AF_INET AF_INET6 AF_UNIX";

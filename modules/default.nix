@@ -23,7 +23,9 @@
   ];
 
   options.services.slipway = {
-    enable = lib.mkEnableOption "a whole Kubernetes worker: containerd, kubelet, and a clean departure at shutdown";
+    enable = lib.mkEnableOption (
+      "a whole Kubernetes worker: containerd, kubelet, and a clean departure at shutdown"
+    );
 
     package = lib.mkOption {
       type = lib.types.package;
@@ -37,7 +39,10 @@
       readOnly = true;
       default = ../manifests;
       defaultText = lib.literalMD "Slipway's `manifests` folder";
-      description = "The RBAC for TLS bootstrap, deleting a Node and the fleet lock, to give to `services.slipway.addons`.";
+      description = ''
+        The RBAC for TLS bootstrap, deleting a Node and the fleet lock, to give to
+        `services.slipway.addons`.
+      '';
     };
   };
 }

@@ -6,7 +6,9 @@ let
   inherit (config) networking;
   inherit (config.services) k3s kubernetes resolved;
 
-  words = value: lib.filter (word: lib.isString word && word != "") (builtins.split "[ \t\r]+" (toString value));
+  words =
+    value:
+    lib.filter (word: lib.isString word && word != "") (builtins.split "[ \t\r]+" (toString value));
 
   # resolved's own spelling can add a port, an interface and a name.
   isCluster = server: lib.elem (lib.head (builtins.split "[%#]|:53$" server)) cfg.clusterDNS;
@@ -57,10 +59,14 @@ let
     else
       cfg.kubeletResolvConf;
 
-  # The servers that we can see in a file. resolved's stub and dnsmasq stand before the declared ones.
+  # The servers that we can see in a file. resolved's stub and dnsmasq stand before the declared
+  # ones.
   serversIn =
     file:
-    if resolved.enable && (file == "/etc/resolv.conf" || file == "/run/systemd/resolve/stub-resolv.conf") then
+    if
+      resolved.enable
+      && (file == "/etc/resolv.conf" || file == "/run/systemd/resolve/stub-resolv.conf")
+    then
       [ "127.0.0.53" ]
     else if file == "/etc/resolv.conf" && cfg.enable then
       if cfg.backend == "plain" then cfg.clusterDNS else [ "127.0.0.1" ]
@@ -84,49 +90,54 @@ let
     let
       named = builtins.match "(localhost|[^/]*[.:][^/]*)/.*" image;
       name = if named == null then "docker.io" else lib.head named;
-      registry = slipway.containerd.registries.${name} or slipway.containerd.registries._default or { };
+      inherit (slipway.containerd) registries;
+      registry = registries.${name} or registries._default or { };
       needed = [ "pull" ] ++ lib.optional (!lib.hasInfix "@" image) "resolve";
       serves = mirror: lib.subtractLists mirror.capabilities needed == [ ];
     in
     map (mirror: mirror.url) (lib.filter serves (registry.mirrors or [ ]))
     ++ [ (lib.defaultTo name (registry.url or null)) ];
 
-  pauseImage = config.virtualisation.containerd.settings.plugins."io.containerd.grpc.v1.cri".sandbox_image or null;
+  pauseImage =
+    config.virtualisation.containerd.settings.plugins."io.containerd.grpc.v1.cri".sandbox_image
+      or null;
   isPreloaded = image: slipway.containerd.enable && slipway.containerd.images ? ${image};
-  bootstrapImages = lib.unique (lib.optional (pauseImage != null) pauseImage ++ cfg.bootstrapImages);
+  bootstrapImages = lib.unique (
+    lib.optional (pauseImage != null) pauseImage ++ cfg.bootstrapImages
+  );
 
   deadlocks = [
     {
       assertion = !clusterDNSAlone;
       message = ''
-        Cluster DNS is this machine's only resolver, so a fresh node deadlocks: pulling an image needs a
-        name resolved, which needs CoreDNS, which needs its image pulled. Use services.slipway.dns, and
-        give it DHCP or services.slipway.dns.upstreams.
+        Cluster DNS is this machine's only resolver, so a fresh node deadlocks: pulling an image
+        needs a name resolved, which needs CoreDNS, which needs its image pulled. Use
+        services.slipway.dns, and give it DHCP or services.slipway.dns.upstreams.
       '';
     }
     {
       assertion = clusterDNSAlone || looping == [ ];
       message = ''
-        kubelet's resolv.conf, ${kubeletFile}, would list ${toString looping}, which makes a loop: CoreDNS forwards to
-        that address, which in its pod leads back to CoreDNS. Set services.slipway.dns.enable, leave
-        kubelet's resolvConf unset, and keep loopback and cluster addresses out of
-        services.slipway.dns.upstreams and networking.nameservers.
+        kubelet's resolv.conf, ${kubeletFile}, would list ${toString looping}, which makes a loop:
+        CoreDNS forwards to that address, which in its pod leads back to CoreDNS. Set
+        services.slipway.dns.enable, leave kubelet's resolvConf unset, and keep loopback and cluster
+        addresses out of services.slipway.dns.upstreams and networking.nameservers.
       '';
     }
     {
       assertion = slipway.kubelet.enable -> !isClusterName (toString slipway.kubelet.server);
       message = ''
-        services.slipway.kubelet.server is a cluster name, so a fresh node deadlocks: kubelet needs the
-        name resolved, which needs the cluster's network, which needs kubelet. Use an address or an
-        outside name.
+        services.slipway.kubelet.server is a cluster name, so a fresh node deadlocks: kubelet needs
+        the name resolved, which needs the cluster's network, which needs kubelet. Use an address or
+        an outside name.
       '';
     }
   ]
   ++ map (image: {
     assertion = isPreloaded image || !lib.all isClusterName (sourcesOf image);
     message = ''
-      The image ${image} lives only behind a cluster name, so a fresh node deadlocks: pulling it needs
-      cluster DNS, which needs pods, which need this image. Preload it with
+      The image ${image} lives only behind a cluster name, so a fresh node deadlocks: pulling it
+      needs cluster DNS, which needs pods, which need this image. Preload it with
       services.slipway.containerd.images, or give its registry a mirror outside the cluster.
     '';
   }) bootstrapImages;
@@ -135,19 +146,21 @@ let
     {
       assertion = cfg.clusterDNS != [ ];
       message = ''
-        Slipway cannot tell the address of cluster DNS. Set services.slipway.kubelet.settings.clusterDNS,
-        or, beside another kubelet, services.slipway.dns.clusterDNS.
+        Slipway cannot tell the address of cluster DNS. Set
+        services.slipway.kubelet.settings.clusterDNS, or, beside another kubelet,
+        services.slipway.dns.clusterDNS.
       '';
     }
     {
       assertion = resolved.enable == (cfg.backend == "resolved");
       message = ''
-        services.slipway.dns.backend must be "resolved" exactly where systemd-resolved runs, but it is
-        "${cfg.backend}". Remove that setting, or change services.resolved.enable.
+        services.slipway.dns.backend must be "resolved" exactly where systemd-resolved runs, but it
+        is "${cfg.backend}". Remove that setting, or change services.resolved.enable.
       '';
     }
     {
-      assertion = cfg.backend == "resolved" -> lib.versionAtLeast config.systemd.package.version "258";
+      assertion =
+        cfg.backend == "resolved" -> lib.versionAtLeast config.systemd.package.version "258";
       message = ''
         systemd-resolved ignores DNS delegates before systemd 258. Use a newer one, or set
         services.resolved.enable = false to get dnsmasq.
@@ -177,5 +190,7 @@ let
   ];
 in
 {
-  assertions = lib.optionals (cfg.enable || slipway.kubelet.enable) deadlocks ++ lib.optionals cfg.enable needs;
+  assertions =
+    lib.optionals (cfg.enable || slipway.kubelet.enable) deadlocks
+    ++ lib.optionals cfg.enable needs;
 }

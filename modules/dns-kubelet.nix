@@ -1,9 +1,10 @@
-# CoreDNS forwards to the servers in kubelet's resolv.conf, so that file must have the upstreams alone.
+# CoreDNS forwards to the servers in kubelet's resolv.conf, so that file must have only upstreams.
 { config, lib, ... }:
 let
   slipway = config.services.slipway;
   cfg = slipway.dns;
   file = cfg.kubeletResolvConf;
+  container = config.virtualisation.oci-containers.containers.${cfg.kubeletContainer};
 in
 {
   config = lib.mkIf cfg.enable {
@@ -14,15 +15,15 @@ in
     };
 
     systemd.services = lib.mkMerge [
-      (lib.mkIf config.services.kubernetes.kubelet.enable { kubelet.after = [ "nss-lookup.target" ]; })
+      (lib.mkIf config.services.kubernetes.kubelet.enable {
+        kubelet.after = [ "nss-lookup.target" ];
+      })
       (lib.mkIf config.services.k3s.enable {
         k3s.after = [ "nss-lookup.target" ];
         k3s.environment.K3S_RESOLV_CONF = lib.mkDefault file;
       })
       (lib.mkIf (cfg.kubeletContainer != null) {
-        ${config.virtualisation.oci-containers.containers.${cfg.kubeletContainer}.serviceName}.after = [
-          "nss-lookup.target"
-        ];
+        ${container.serviceName}.after = [ "nss-lookup.target" ];
       })
     ];
 

@@ -4,10 +4,13 @@ let
   inherit (config.services) k3s kubernetes;
 
   octet = "(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])";
-  address = lib.types.strMatching "(${octet}\\.){3}${octet}|[0-9a-f]*:[0-9a-f]*:[0-9a-f:]*(%[A-Za-z0-9_.-]+)?" // {
+  ipv4 = "(${octet}\\.){3}${octet}";
+  ipv6 = "[0-9a-f]*:[0-9a-f]*:[0-9a-f:]*(%[A-Za-z0-9_.-]+)?";
+  address = lib.types.strMatching "${ipv4}|${ipv6}" // {
     description = "IP address, in lower case and without a port";
   };
-  domain = lib.types.strMatching "[a-z0-9_]([-a-z0-9_]*[a-z0-9])?(\\.[a-z0-9_]([-a-z0-9_]*[a-z0-9])?)*" // {
+  label = "[a-z0-9_]([-a-z0-9_]*[a-z0-9])?";
+  domain = lib.types.strMatching "${label}(\\.${label})*" // {
     description = "domain name, in lower case and without a dot at either end";
   };
 
@@ -38,7 +41,9 @@ let
 in
 {
   options.services.slipway.dns = {
-    enable = lib.mkEnableOption "name resolution that knows the cluster's names, yet works without cluster DNS";
+    enable = lib.mkEnableOption (
+      "name resolution that knows the cluster's names, yet works without cluster DNS"
+    );
 
     backend = lib.mkOption {
       type = lib.types.enum [
@@ -49,8 +54,8 @@ in
       default = if config.services.resolved.enable then "resolved" else "dnsmasq";
       defaultText = lib.literalMD "`resolved` where systemd-resolved runs, else `dnsmasq`";
       description = ''
-        What routes names by their suffix. `plain` runs no local resolver and lists cluster DNS before
-        the upstreams: while cluster DNS is silent, every lookup then waits for `timeout`.
+        What routes names by their suffix. `plain` runs no local resolver and lists cluster DNS
+        before the upstreams: while cluster DNS is silent, every lookup then waits for `timeout`.
       '';
     };
 
@@ -65,7 +70,9 @@ in
     clusterDomain = lib.mkOption {
       type = domain;
       default = if kubeletDomain == "" then "cluster.local" else kubeletDomain;
-      defaultText = lib.literalMD "that of Slipway's kubelet, `services.kubernetes` or k3s, else `cluster.local`";
+      defaultText = lib.literalMD ''
+        that of Slipway's kubelet, `services.kubernetes` or k3s, else `cluster.local`
+      '';
       description = "The domain whose names go to cluster DNS.";
     };
 
@@ -100,8 +107,9 @@ in
       default = [ ];
       example = [ "registry.k8s.io/coredns/coredns:v1.12.1" ];
       description = ''
-        Images without which cluster DNS cannot answer: CoreDNS, the CNI agent and kube-proxy. Evaluation
-        fails if one of them, or the pause image, can only be pulled through a cluster name.
+        Images without which cluster DNS cannot answer: CoreDNS, the CNI agent and kube-proxy.
+        Evaluation fails if one of them, or the pause image, can only be pulled through a cluster
+        name.
       '';
     };
 
@@ -109,8 +117,13 @@ in
       type = lib.types.str;
       readOnly = true;
       default =
-        if config.services.resolved.enable then "/run/systemd/resolve/resolv.conf" else "/run/slipway-dns/upstream.conf";
-      defaultText = lib.literalMD "resolved's `/run/systemd/resolve/resolv.conf`, else `/run/slipway-dns/upstream.conf`";
+        if config.services.resolved.enable then
+          "/run/systemd/resolve/resolv.conf"
+        else
+          "/run/slipway-dns/upstream.conf";
+      defaultText = lib.literalMD ''
+        resolved's `/run/systemd/resolve/resolv.conf`, else `/run/slipway-dns/upstream.conf`
+      '';
       description = ''
         The resolv.conf with the upstreams alone. Slipway's kubelet, `services.kubernetes`, k3s and
         `kubeletContainer` get it by themselves. Give it to any other kubelet as `resolvConf`.
@@ -128,7 +141,9 @@ in
     };
 
     guard = {
-      enable = lib.mkEnableOption "`slipway dns guard`, for a host where a provider's agent owns resolv.conf";
+      enable = lib.mkEnableOption (
+        "`slipway dns guard`, for a host where a provider's agent owns resolv.conf"
+      );
 
       file = lib.mkOption {
         type = lib.types.strMatching "/.+";

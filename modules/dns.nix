@@ -10,6 +10,8 @@ let
   cfg = slipway.dns;
   confinement = import ./confinement.nix { inherit lib; };
 
+  systemctl = "${config.systemd.package}/bin/systemctl";
+
   domains = lib.unique ([ cfg.clusterDomain ] ++ cfg.extraDomains);
   usesDnsmasq = cfg.backend == "dnsmasq";
   usesOpenresolv = cfg.backend != "resolved" && !cfg.guard.enable;
@@ -55,19 +57,23 @@ in
         services.dnsmasq = {
           enable = true;
           alwaysKeepRunning = lib.mkDefault true;
-          # That would drop the upstreams from resolv.conf, and offer dnsmasq to Tailscale as its upstream.
+          # That would drop the upstreams from resolv.conf, and offer dnsmasq to Tailscale as its
+          # upstream.
           resolveLocalQueries = false;
           settings = {
             listen-address = [ dnsmasqAddress ];
             bind-interfaces = lib.mkDefault true;
-            server = lib.concatMap (domain: map (address: "/${domain}/${address}") cfg.clusterDNS) domains;
+            server = lib.concatMap (
+              domain: map (address: "/${domain}/${address}") cfg.clusterDNS
+            ) domains;
             resolv-file = [ upstreamFile ];
             servers-file = lib.mkIf usesOpenresolv splitFile;
-            # As glibc does. Otherwise the provider could answer before a VPN's server that is listed first.
+            # As glibc does. Otherwise the provider could answer before a VPN's server that is
+            # listed first.
             strict-order = lib.mkDefault true;
-            # A question asked before the Service's rules exist leaves a connection-tracking entry that
-            # bypasses them, and retries from the same port would keep it alive for good. With this many,
-            # each port rests for longer than an entry's 30 s.
+            # A question asked before the Service's rules exist leaves a connection-tracking entry
+            # that bypasses them, and retries from the same port would keep it alive for good. With
+            # this many, each port rests for longer than an entry's 30 s.
             port-limit = lib.mkDefault 20;
             clear-on-reload = lib.mkDefault true;
             # A Service is found as soon as it exists.
@@ -89,8 +95,9 @@ in
           extraOptions = [ "timeout:${toString cfg.timeout}" ];
           # dhcpcd has no privileges, and may write only these.
           subscriberFiles = [ upstreamFile ] ++ lib.optional usesDnsmasq splitFile;
-          # Unlike name_servers, prepend_nameservers reaches only /etc/resolv.conf. The blacklists keep
-          # a lease or a VPN from making cluster DNS an upstream, or from claiming the cluster's domains.
+          # Unlike name_servers, prepend_nameservers reaches only /etc/resolv.conf. The blacklists
+          # keep a lease or a VPN from making cluster DNS an upstream, or from claiming the
+          # cluster's domains.
           extraConfig = lib.toShellVars (
             {
               prepend_nameservers = toString firstServer;
@@ -120,7 +127,7 @@ in
           startLimitIntervalSec = 0;
           serviceConfig = confinement.offline // {
             Type = "oneshot";
-            ExecStart = "${config.systemd.package}/bin/systemctl --no-block try-reload-or-restart dnsmasq.service";
+            ExecStart = "${systemctl} --no-block try-reload-or-restart dnsmasq.service";
           };
         };
       })
@@ -146,7 +153,8 @@ in
             );
             Restart = "always";
             RestartSec = 1;
-            # The file may belong to the agent's user, and may become a link to anywhere in /etc, /run or /var.
+            # The file may belong to the agent's user, and may become a link to anywhere in /etc,
+            # /run or /var.
             CapabilityBoundingSet = "CAP_DAC_OVERRIDE CAP_LEASE";
             ProtectSystem = true;
             ProtectHome = true;

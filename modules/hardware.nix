@@ -12,6 +12,7 @@ let
   cfg = slipway.hardware;
   inherit (slipway.scuttle) kubeletService kubeconfigPath;
   inherit (config.boot) loader;
+  inherit (config.services) kubernetes;
   confinement = import ./confinement.nix { inherit lib; };
 
   program = lib.getExe' slipway.package "slipway";
@@ -19,7 +20,9 @@ let
 
   # These take effect at the operator's next reboot. kubelet does not wait for them.
   optionalParams =
-    lib.optional (cfg.defaultHugepageSize != null) "default_hugepagesz=${kernelSize cfg.defaultHugepageSize}"
+    lib.optional (
+      cfg.defaultHugepageSize != null
+    ) "default_hugepagesz=${kernelSize cfg.defaultHugepageSize}"
     ++ lib.optionals (cfg.cpus.isolated != null) [
       "isolcpus=managed_irq,domain,${cfg.cpus.isolated}"
       "nohz_full=${cfg.cpus.isolated}"
@@ -35,12 +38,16 @@ let
       if pool.count != null then
         toString pool.count
       else
-        lib.concatStringsSep "," (lib.mapAttrsToList (node: count: "${node}:${toString count}") pool.perNode)
+        lib.concatStringsSep "," (
+          lib.mapAttrsToList (node: count: "${node}:${toString count}") pool.perNode
+        )
     }"
   ];
 
   mounted = lib.filterAttrs (_: pool: pool.mountPoint != null) cfg.hugepages;
-  mountUnits = lib.mapAttrsToList (_: pool: "${utils.escapeSystemdPath pool.mountPoint}.mount") mounted;
+  mountUnits = lib.mapAttrsToList (
+    _: pool: "${utils.escapeSystemdPath pool.mountPoint}.mount"
+  ) mounted;
 
   bootLoader =
     if loader.systemd-boot.enable then
@@ -75,7 +82,9 @@ in
 
     environment.etc."slipway/hardware.json".text = builtins.toJSON {
       version = 1;
-      hugepages = lib.mapAttrs (_: pool: { inherit (pool) count perNode mountPoint; }) cfg.hugepages;
+      hugepages = lib.mapAttrs (_: pool: {
+        inherit (pool) count perNode mountPoint;
+      }) cfg.hugepages;
       inherit (cfg) allowReboot cpus devices;
       inherit bootLoader;
       kernelArguments = {
@@ -94,12 +103,14 @@ in
     # One definition, so that nothing comes between a size and its count.
     boot.kernelParams =
       optionalParams
-      ++ lib.concatLists (lib.mapAttrsToList poolParams (lib.filterAttrs (_: pool: pool.atBoot) cfg.hugepages))
+      ++ lib.concatLists (
+        lib.mapAttrsToList poolParams (lib.filterAttrs (_: pool: pool.atBoot) cfg.hugepages)
+      )
       ++ requiredParams;
     boot.kernelModules = lib.optional (cfg.mode == "sriov") "vfio-pci";
 
     services.slipway.kubelet.settings = lib.mkIf slipway.kubelet.enable reservedCPUs;
-    services.kubernetes.kubelet.extraConfig = lib.mkIf config.services.kubernetes.kubelet.enable reservedCPUs;
+    services.kubernetes.kubelet.extraConfig = lib.mkIf kubernetes.kubelet.enable reservedCPUs;
     services.k3s.extraKubeletConfig = lib.mkIf config.services.k3s.enable reservedCPUs;
     services.rke2.extraKubeletConfig = lib.mkIf config.services.rke2.enable reservedCPUs;
 
@@ -146,8 +157,8 @@ in
         };
       };
 
-    # A condition leaves kubelet stopped, where a failed ExecStartPre would have it restart for ever.
-    # The plus frees the check from the unit's own user and sandbox.
+    # A condition leaves kubelet stopped, where a failed ExecStartPre would have it restart for
+    # ever. The plus frees the check from the unit's own user and sandbox.
     systemd.services.${lib.removeSuffix ".service" kubeletService}.serviceConfig.ExecCondition = [
       "+${program} prepare --gate"
     ];

@@ -16,7 +16,8 @@ let
     builtins.match "(.*\\.)?(kubernetes|k8s)\\.io/.*" key == null
     || builtins.match "(.*\\.)?(kubelet|node)\\.kubernetes\\.io/.*" key != null
     || builtins.match "(beta\\.)?kubernetes\\.io/(hostname|arch|os|instance-type)" key != null
-    || builtins.match "(topology|failure-domain\\.beta)\\.kubernetes\\.io/(zone|region)" key != null;
+    ||
+      builtins.match "(topology|failure-domain\\.beta)\\.kubernetes\\.io/(zone|region)" key != null;
 in
 {
   config = lib.mkIf cfg.enable {
@@ -24,8 +25,8 @@ in
       {
         assertion = !config.services.kubernetes.kubelet.enable && !config.services.k3s.enable;
         message = ''
-          This machine would run two kubelets: Slipway's, and that of services.kubernetes or k3s. Turn
-          one off. To keep the other, set only services.slipway.scuttle.enable.
+          This machine would run two kubelets: Slipway's, and that of services.kubernetes or k3s.
+          Turn one off. To keep the other, set only services.slipway.scuttle.enable.
         '';
       }
       {
@@ -37,7 +38,8 @@ in
       }
       {
         assertion =
-          (config.swapDevices != [ ] || config.zramSwap.enable) -> !(cfg.settings.failSwapOn or true);
+          (config.swapDevices != [ ] || config.zramSwap.enable)
+          -> !(cfg.settings.failSwapOn or true);
         message = ''
           kubelet refuses to start on a machine with swap. Remove the swap, or set
           services.slipway.kubelet.settings.failSwapOn = false.
@@ -68,8 +70,8 @@ in
         {
           assertion = mayLabel key;
           message = ''
-            services.slipway.kubelet.labels: kubelet may not set "${key}", and would exit. Use a prefix
-            of your own or node.kubernetes.io/, or set the label with kubectl.
+            services.slipway.kubelet.labels: kubelet may not set "${key}", and would exit. Use a
+            prefix of your own or node.kubernetes.io/, or set the label with kubectl.
           '';
         }
       ]) cfg.labels

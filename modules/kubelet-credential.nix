@@ -5,6 +5,7 @@ let
   inherit (import ./types.nix { inherit lib; }) secretFile;
 
   bootstraps = cfg.bootstrap.tokenFile != null || cfg.bootstrap.kubeconfigFile != null;
+  bootstrapPath = lib.defaultTo "/etc/slipway/bootstrap-kubeconfig" cfg.bootstrap.kubeconfigFile;
 
   given = lib.filter (name: lib.getAttrFromPath (lib.splitString "." name) cfg != null) [
     "kubeconfigFile"
@@ -67,12 +68,17 @@ in
       '';
     };
 
-    certFile = secretOption "kubelet's client certificate, for `system:node:<name>` in the group `system:nodes`.";
+    certFile = secretOption ''
+      kubelet's client certificate, for `system:node:<name>` in the group `system:nodes`.
+    '';
     keyFile = secretOption "The key of `certFile`.";
     kubeconfigFile = secretOption "A ready kubeconfig with kubelet's credential.";
 
     bootstrap = {
-      tokenFile = secretOption "A file with a bootstrap token. kubelet trades it for a certificate, and renews that by itself.";
+      tokenFile = secretOption ''
+        A file with a bootstrap token. kubelet trades it for a certificate, and renews that by
+        itself.
+      '';
       kubeconfigFile = secretOption "A ready kubeconfig for TLS bootstrap.";
     };
 
@@ -95,7 +101,7 @@ in
     services.slipway.kubelet = {
       extraArgs = lib.mkBefore (
         [ "--kubeconfig=${cfg.kubeconfigPath}" ]
-        ++ lib.optional bootstraps "--bootstrap-kubeconfig=${lib.defaultTo "/etc/slipway/bootstrap-kubeconfig" cfg.bootstrap.kubeconfigFile}"
+        ++ lib.optional bootstraps "--bootstrap-kubeconfig=${bootstrapPath}"
       );
       settings = {
         rotateCertificates = lib.mkDefault bootstraps;
@@ -130,7 +136,8 @@ in
       {
         assertion = lib.length given <= 1;
         message = ''
-          services.slipway.kubelet has several credentials: ${lib.concatStringsSep ", " given}. Keep one.
+          services.slipway.kubelet has several credentials: ${lib.concatStringsSep ", " given}. Keep
+          one.
         '';
       }
       {
@@ -140,8 +147,8 @@ in
       {
         assertion = needsServer -> cfg.server != null && cfg.caFile != null;
         message = ''
-          services.slipway.kubelet cannot find or trust the API server with this credential alone. Set
-          services.slipway.kubelet.server and caFile.
+          services.slipway.kubelet cannot find or trust the API server with this credential alone.
+          Set services.slipway.kubelet.server and caFile.
         '';
       }
     ];

@@ -31,7 +31,10 @@ let
         path:
         let
           mount = lib.findFirst (
-            parts: lib.length parts > 1 && lib.hasPrefix "/" (lib.head parts) && lib.hasPrefix "${lib.elemAt parts 1}/" "${path}/"
+            parts:
+            lib.length parts > 1
+            && lib.hasPrefix "/" (lib.head parts)
+            && lib.hasPrefix "${lib.elemAt parts 1}/" "${path}/"
           ) null (map (lib.splitString ":") container.volumes);
         in
         lib.mapNullable (parts: lib.head parts + lib.removePrefix (lib.elemAt parts 1) path) mount;
@@ -40,7 +43,9 @@ let
       kubeletService = container.serviceName;
       kubeconfigPath = lib.mapNullable onHost (flag "kubeconfig");
       nodeName = flag "hostname-override";
-      criSocket = lib.mapNullable (url: onHost (lib.removePrefix "unix://" url)) (flag "container-runtime-endpoint");
+      criSocket = lib.mapNullable (url: onHost (lib.removePrefix "unix://" url)) (
+        flag "container-runtime-endpoint"
+      );
     };
 
   inContainer = !config.services.slipway.kubelet.enable && oci-containers.containers ? kubelet;
@@ -66,7 +71,8 @@ in
     lib.genAttrs [ "kubeletService" "kubeconfigPath" "nodeName" "criService" "criSocket" ]
       (option: lib.mkIf (found.${option} or null != null) (lib.mkDefault found.${option}));
 
-  # kubelet's container has a scope of its own, which systemd would stop as soon as a shutdown begins.
+  # kubelet's container has a scope of its own, which systemd would stop as soon as a shutdown
+  # begins.
   systemd.units = lib.mkIf (config.services.slipway.scuttle.enable && inContainer) {
     ${containerScope} = {
       overrideStrategy = "asDropin";

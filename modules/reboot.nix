@@ -1,4 +1,5 @@
-# Rolling reboots. The commands here take the node, the credential and the group from /etc/slipway/flags.json.
+# Rolling reboots. The commands here take the node, the credential and the group from
+# /etc/slipway/flags.json.
 {
   config,
   lib,
@@ -21,12 +22,17 @@ let
 in
 {
   options.services.slipway.reboot = {
-    enable = lib.mkEnableOption "taking turns to reboot, through the lock of `manifests/reboot-lock.yaml`";
+    enable = lib.mkEnableOption (
+      "taking turns to reboot, through the lock of `manifests/reboot-lock.yaml`"
+    );
 
     group = lib.mkOption {
       type = lib.types.strMatching "[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?";
       default = "default";
-      description = "The nodes with which this one takes turns. Control planes are always a group of their own, with one slot.";
+      description = ''
+        The nodes with which this one takes turns. Control planes are always a group of their own,
+        with one slot.
+      '';
     };
 
     slots = lib.mkOption {
@@ -39,23 +45,33 @@ in
       type = lib.types.listOf lib.types.nonEmptyStr;
       default = [ ];
       example = [ "zpool status -x | grep -q healthy" ];
-      description = "Shell commands that must pass after a reboot, each within a minute, before the next node may go.";
+      description = ''
+        Shell commands that must pass after a reboot, each within a minute, before the next node may
+        go.
+      '';
     };
 
     timer = {
-      enable = lib.mkEnableOption "rebooting by itself when the system has a new kernel, initrd, modules or arguments";
+      enable = lib.mkEnableOption (
+        "rebooting by itself when the system has a new kernel, initrd, modules or arguments"
+      );
 
       calendar = lib.mkOption {
         type = lib.types.nonEmptyStr;
         default = "*:0/10";
-        description = "When to check, as a systemd calendar event. Each node adds up to five minutes.";
+        description = ''
+          When to check, as a systemd calendar event. Each node adds up to five minutes.
+        '';
       };
 
       windows = lib.mkOption {
         type = lib.types.listOf window;
         default = [ ];
         example = [ "Sat,Sun 02:00-05:00" ];
-        description = "When a reboot may begin; with none, always. A window that passes midnight belongs to the day it starts on.";
+        description = ''
+          When a reboot may begin; with none, always. A window that passes midnight belongs to the
+          day it starts on.
+        '';
       };
 
       timeZone = lib.mkOption {
@@ -72,18 +88,23 @@ in
       assertions = [
         {
           assertion = cfg.enable -> scuttle.enable;
-          message = "services.slipway.reboot needs the daemon that uncordons the node. Set services.slipway.scuttle.enable.";
+          message = ''
+            services.slipway.reboot needs the daemon that uncordons the node. Set
+            services.slipway.scuttle.enable.
+          '';
         }
         {
           assertion = cfg.enable -> scuttle.uncordon && scuttle.drain;
           message = ''
-            services.slipway.reboot drains a node, and gives its slot back only once it is uncordoned. Leave
-            services.slipway.scuttle.drain and uncordon on.
+            services.slipway.reboot drains a node, and gives its slot back only once it is
+            uncordoned. Leave services.slipway.scuttle.drain and uncordon on.
           '';
         }
         {
           assertion = cfg.timer.enable -> cfg.enable;
-          message = "services.slipway.reboot.timer needs the fleet lock. Set services.slipway.reboot.enable.";
+          message = ''
+            services.slipway.reboot.timer needs the fleet lock. Set services.slipway.reboot.enable.
+          '';
         }
       ];
     }
@@ -99,7 +120,13 @@ in
         serviceConfig = lib.optionalAttrs (cfg.healthCommands == [ ]) confinement.online // {
           # No boot or deploy waits for the node's health.
           Type = "exec";
-          ExecStart = command ([ "lock" "return" ] ++ map (line: "--health-command=${line}") cfg.healthCommands);
+          ExecStart = command (
+            [
+              "lock"
+              "return"
+            ]
+            ++ map (line: "--health-command=${line}") cfg.healthCommands
+          );
           RemainAfterExit = true;
           Restart = "on-failure";
           RestartSec = 10;

@@ -1,4 +1,5 @@
-# Settings that containerd would ignore with at most a line in its log, or that would stop its CRI plugin.
+# Settings that containerd would ignore with at most a line in its log, or that would stop its CRI
+# plugin.
 {
   config,
   lib,
@@ -63,16 +64,23 @@ let
     (ignored (!since "2") [ images ] [ old ])
     (ignored (!since "2") [ runtime ] [ old ])
     # Migration replaces these with the old table's.
-    (ignored (since "2") (key images "registry") "${show (key old "registry")}, or ${registriesOption}")
-    (ignored (since "2" && cri ? sandbox_image) (key images "pinned_images.sandbox") (key old "sandbox_image"))
-    (ignored (since "2") (key runtime "cni.bin_dirs") (key old "cni.bin_dir"))
-    (ignored (since "2" && has (key old "containerd.runtimes")) (key runtime "containerd.runtimes") (
-      "${show (key old "containerd.runtimes")}: these runtimes would take the place of all those"
+    (ignored (since "2") (key images "registry")
+      "${show (key old "registry")}, or ${registriesOption}"
+    )
+    (ignored (since "2" && cri ? sandbox_image) (key images "pinned_images.sandbox") (
+      key old "sandbox_image"
     ))
+    (ignored (since "2") (key runtime "cni.bin_dirs") (key old "cni.bin_dir"))
+    (ignored (since "2" && has (key old "containerd.runtimes")) (key runtime "containerd.runtimes")
+      "${show (key old "containerd.runtimes")}: these runtimes would take the place of all those"
+    )
   ]
   ++ map (name: always (key old name) (key images name)) newImageKeys
   ++ map (
-    name: always (key old "registry" ++ [ name ]) "${registriesOption}, or one of ${toString registryKeys} there"
+    name:
+    always (
+      key old "registry" ++ [ name ]
+    ) "${registriesOption}, or one of ${toString registryKeys} there"
   ) (lib.subtractLists registryKeys (lib.attrNames cri.registry))
   ++ map (
     name:
@@ -91,16 +99,17 @@ let
     {
       assertion = readsOldTable;
       message = ''
-        With version = ${toString (settings.version or 2)}, containerd ${version} would not use ${show [ old ]}, which has the
-        registries and the pause image: it wants them in ${show [ images ]}. Leave
-        virtualisation.containerd.settings.version at 2, which containerd migrates.
+        With version = ${toString (settings.version or 2)}, containerd ${version} would not use
+        ${show [ old ]}, which has the registries and the pause image: it wants them in
+        ${show [ images ]}. Leave virtualisation.containerd.settings.version at 2, which containerd
+        migrates.
       '';
     }
     {
       assertion = (cri.registry.mirrors or { }) == { };
       message = ''
-        containerd's CRI plugin does not start with both registry.mirrors and registry.config_path. Move
-        ${show (key old "registry.mirrors")} to ${registriesOption}.<name>.mirrors.
+        containerd's CRI plugin does not start with both registry.mirrors and registry.config_path.
+        Move ${show (key old "registry.mirrors")} to ${registriesOption}.<name>.mirrors.
       '';
     }
     {
@@ -110,20 +119,24 @@ let
         else
           cri.registry.config_path == "/etc/containerd/certs.d";
       message = ''
-        containerd would find no registry settings in "${cri.registry.config_path}": CRI pulls read one folder,
-        and Slipway writes /etc/containerd/certs.d. Remove ${show (key old "registry.config_path")}.
+        containerd would find no registry settings in "${cri.registry.config_path}": CRI pulls read
+        one folder, and Slipway writes /etc/containerd/certs.d. Remove
+        ${show (key old "registry.config_path")}.
       '';
     }
     {
       assertion = defaultRuntime == "runc" || cri.containerd.runtimes or { } ? ${defaultRuntime};
       message = ''
-        containerd's CRI plugin does not start while its default runtime, "${defaultRuntime}", is undefined, and no pod
-        could then install it. Set default_runtime_name in the drop-in that defines the runtime, or define
+        containerd's CRI plugin does not start while its default runtime, "${defaultRuntime}", is
+        undefined, and no pod could then install it. Set default_runtime_name in the drop-in that
+        defines the runtime, or define
         ${show (key old "containerd.runtimes" ++ [ defaultRuntime ])}.
       '';
     }
     {
-      assertion = config.virtualisation.containerd.enable && config.virtualisation.containerd.configFile == null;
+      assertion =
+        config.virtualisation.containerd.enable
+        && config.virtualisation.containerd.configFile == null;
       message = ''
         ${registriesOption} and Slipway's other settings reach only the containerd of
         virtualisation.containerd.settings. Enable that one, without configFile. k3s has its own
@@ -140,7 +153,9 @@ let
     in
     [
       {
-        assertion = builtins.match "_default|([A-Za-z0-9][A-Za-z0-9.-]*|[[][0-9a-f:]+])(:[0-9]+)?" name != null;
+        assertion =
+          builtins.match "_default|([A-Za-z0-9][A-Za-z0-9.-]*|[[][0-9a-f:]+])(:[0-9]+)?" name
+          != null;
         message = ''
           ${option} would match no image. Name the registry as image names do, like "docker.io" or
           "registry.example.org:5000", and put a scheme or a path in its url.
@@ -149,7 +164,8 @@ let
       {
         assertion = lib.allUnique (lib.catAttrs "url" registry.mirrors);
         message = ''
-          ${option} lists a mirror twice, and containerd would ignore the whole file. List each once.
+          ${option} lists a mirror twice, and containerd would ignore the whole file. List each
+          once.
         '';
       }
       {
@@ -161,18 +177,21 @@ let
       {
         assertion = name == "_default" -> registry.url != null || registry.credentialsFile == null;
         message = ''
-          ${option} would send its credentials to every registry. Give them to a mirror, or set its url.
+          ${option} would send its credentials to every registry. Give them to a mirror, or set its
+          url.
         '';
       }
     ];
 in
 {
   config = lib.mkIf (cfg.enable || cfg.registries != { }) {
-    assertions = ignoredKeys ++ pairs ++ lib.concatLists (lib.mapAttrsToList registryChecks cfg.registries);
+    assertions =
+      ignoredKeys ++ pairs ++ lib.concatLists (lib.mapAttrsToList registryChecks cfg.registries);
 
     warnings = lib.optional (!since "2.3") ''
-      containerd ${version} can lose settings when a drop-in in /etc/containerd/conf.d configures CRI: before 2.0
-      always, and before 2.3 unless the drop-in has version = 2. Use containerd 2.3 or newer.
+      containerd ${version} can lose settings when a drop-in in /etc/containerd/conf.d configures
+      CRI: before 2.0 always, and before 2.3 unless the drop-in has version = 2. Use containerd 2.3
+      or newer.
     '';
   };
 }

@@ -7,9 +7,13 @@ let
     description = "URL that starts with http:// or https://, without credentials";
   };
 
-  # The time to dial includes the lookup, which can wait for cluster DNS. The guard leaves glibc's 5 s.
+  # The time to dial includes the lookup, which can wait for cluster DNS. The guard leaves glibc's 5
+  # s.
   lookupDelay =
-    if dns.enable && dns.backend == "plain" then (if dns.guard.enable then 5 else dns.timeout) else 0;
+    if dns.enable && dns.backend == "plain" then
+      (if dns.guard.enable then 5 else dns.timeout)
+    else
+      0;
 
   connection = {
     caFile = lib.mkOption {
@@ -31,12 +35,16 @@ let
       type = lib.types.nullOr secretFile;
       default = null;
       example = "/run/secrets/registry";
-      description = "A file with one line, `USER:PASSWORD`. Every pod on the node can then pull with these.";
+      description = ''
+        A file with one line, `USER:PASSWORD`. Every pod on the node can then pull with these.
+      '';
     };
     overridePath = lib.mkOption {
       type = lib.types.bool;
       default = false;
-      description = "Whether `url` has the whole path of the API, so that `/v2` must not be appended.";
+      description = ''
+        Whether `url` has the whole path of the API, so that `/v2` must not be appended.
+      '';
     };
   };
 
@@ -59,12 +67,16 @@ let
           "pull"
           "resolve"
         ];
-        description = "What the mirror is trusted with. `resolve` lets it say which image a tag means.";
+        description = ''
+          What the mirror is trusted with. `resolve` lets it say which image a tag means.
+        '';
       };
       dialTimeout = lib.mkOption {
         type = lib.types.ints.positive;
         default = 5 + lookupDelay;
-        defaultText = lib.literalMD "5, plus the wait for silent cluster DNS with the `plain` DNS back end";
+        defaultText = lib.literalMD ''
+          5, plus the wait for silent cluster DNS with the `plain` DNS back end
+        '';
         description = "Seconds to wait for a connection before trying the next server.";
       };
     };
@@ -77,8 +89,8 @@ let
         default = null;
         example = "http://registry.gitlab.svc.cluster.local:5000";
         description = ''
-          Where the registry itself is, which is tried after its mirrors. By default it is HTTPS at the
-          registry's name. `http://` means plain HTTP.
+          Where the registry itself is, which is tried after its mirrors. By default it is HTTPS at
+          the registry's name. `http://` means plain HTTP.
         '';
       };
       mirrors = lib.mkOption {
@@ -89,7 +101,9 @@ let
       dialTimeout = lib.mkOption {
         type = lib.types.nullOr lib.types.ints.positive;
         default = null;
-        description = "Seconds to wait for a connection to the registry itself. containerd's default is 30.";
+        description = ''
+          Seconds to wait for a connection to the registry itself. containerd's default is 30.
+        '';
       };
     };
   };
@@ -100,11 +114,12 @@ in
     default = { };
     example = {
       "docker.io".mirrors = [ "https://mirror.example.org" ];
-      "registry.gitlab.svc.cluster.local:5000".url = "http://registry.gitlab.svc.cluster.local:5000";
+      "registry.gitlab.svc.cluster.local:5000".url =
+        "http://registry.gitlab.svc.cluster.local:5000";
     };
     description = ''
-      How to reach each registry, by its name in image names, with any port. `_default` stands for all
-      that are not listed. A change needs no restart of containerd.
+      How to reach each registry, by its name in image names, with any port. `_default` stands for
+      all that are not listed. A change needs no restart of containerd.
     '';
   };
 }

@@ -77,13 +77,14 @@ in
         "/etc/containerd/conf.d/*.toml"
         "/etc/${lastImports}/*.toml"
       ];
-      # One folder: CRI takes containerd's own default, two with a colon between, for one that is absent.
+      # One folder: CRI takes containerd's own default, two with a colon between, for one that is
+      # absent.
       plugins."io.containerd.grpc.v1.cri".registry.config_path = lib.mkDefault "/etc/${hostsDir}";
     };
 
     environment.etc = lib.mapAttrs' hostsFile endpoints // {
-      # A drop-in made from `containerd config dump` has containerd's defaults for these, and the last
-      # import wins. Before containerd 2, an import would replace the plugin's whole table.
+      # A drop-in made from `containerd config dump` has containerd's defaults for these, and the
+      # last import wins. Before containerd 2, an import would replace the plugin's whole table.
       "${lastImports}/images.toml" = lib.mkIf (lib.versionAtLeast pkgs.containerd.version "2") {
         text = ''
           version = 2

@@ -24,20 +24,23 @@ let
   inhibitLimit = toString config.services.logind.settings.Login.InhibitDelayMaxSec;
   inhibitSeconds = builtins.match "([0-9]+)s?" inhibitLimit;
 
-  # Our own settings for a unit do not make it exist. A package's units cannot be seen without a build.
+  # Our own settings for a unit do not make it exist. A package's units cannot be seen without a
+  # build.
   exists =
     name:
     lib.any (
       definition:
-      !lib.hasPrefix (toString ./.) (toString definition.file) && definition.value ? ${lib.removeSuffix ".service" name}
+      !lib.hasPrefix (toString ./.) (toString definition.file)
+      && definition.value ? ${lib.removeSuffix ".service" name}
     ) options.systemd.services.definitionsWithLocations
     || lib.hasInfix "\nExecStart=" (toString (config.systemd.units.${name}.text or ""));
 
   mustExist = option: {
     assertion = cfg.${option} == null || exists cfg.${option};
     message = ''
-      services.slipway.scuttle.${option} is "${toString cfg.${option}}", but this machine has no such unit, so
-      nothing would be ordered against it. Name the right unit, or set services.slipway.enable.
+      services.slipway.scuttle.${option} is "${toString cfg.${option}}", but this machine has no
+      such unit, so nothing would be ordered against it. Name the right unit, or set
+      services.slipway.enable.
     '';
   };
 in
@@ -47,28 +50,32 @@ in
       {
         assertion = cfg.kubeconfigPath != null;
         message = ''
-          scuttle cannot tell where kubelet's kubeconfig is. Set services.slipway.scuttle.kubeconfigPath.
+          scuttle cannot tell where kubelet's kubeconfig is. Set
+          services.slipway.scuttle.kubeconfigPath.
         '';
       }
       {
         assertion = cfg.drainTimeout <= 1500;
         message = ''
-          services.slipway.scuttle.drainTimeout is ${toString cfg.drainTimeout}, but systemd forces a poweroff after 30
-          minutes, and containers need time after the drain. Use at most 1500.
+          services.slipway.scuttle.drainTimeout is ${toString cfg.drainTimeout}, but systemd forces
+          a poweroff after 30 minutes, and containers need time after the drain. Use at most 1500.
         '';
       }
       {
-        assertion = inhibitSeconds == null || lib.toIntBase10 (lib.head inhibitSeconds) > cfg.drainTimeout;
+        assertion =
+          inhibitSeconds == null || lib.toIntBase10 (lib.head inhibitSeconds) > cfg.drainTimeout;
         message = ''
-          logind's InhibitDelayMaxSec is ${inhibitLimit}, so a shutdown would go ahead in mid-drain. Remove
-          services.logind.settings.Login.InhibitDelayMaxSec, or lower services.slipway.scuttle.drainTimeout.
+          logind's InhibitDelayMaxSec is ${inhibitLimit}, so a shutdown would go ahead in mid-drain.
+          Remove services.logind.settings.Login.InhibitDelayMaxSec, or lower
+          services.slipway.scuttle.drainTimeout.
         '';
       }
       {
         assertion = slipway.kubelet.enable -> !hasGracefulShutdown slipway.kubelet.settings;
         message = ''
-          kubelet's own graceful shutdown ignores disruption budgets and would race the drain. Remove
-          shutdownGracePeriod and shutdownGracePeriodByPodPriority from services.slipway.kubelet.settings.
+          kubelet's own graceful shutdown ignores disruption budgets and would race the drain.
+          Remove shutdownGracePeriod and shutdownGracePeriodByPodPriority from
+          services.slipway.kubelet.settings.
         '';
       }
       {
@@ -81,13 +88,15 @@ in
       {
         assertion = (cfg.slack.channelId == null) == (cfg.slack.tokenFile == null);
         message = ''
-          services.slipway.scuttle.slack.channelId and tokenFile work only together. Set both, or use
-          webhookFile.
+          services.slipway.scuttle.slack.channelId and tokenFile work only together. Set both, or
+          use webhookFile.
         '';
       }
       {
         assertion = cfg.slack.tokenFile == null || cfg.slack.webhookFile == null;
-        message = "services.slipway.scuttle.slack has both a tokenFile and a webhookFile. Keep one.";
+        message = ''
+          services.slipway.scuttle.slack has both a tokenFile and a webhookFile. Keep one.
+        '';
       }
       {
         assertion = cfg.rebalance -> cfg.platform == "aws";
@@ -97,7 +106,9 @@ in
         '';
       }
       {
-        assertion = config.services.k3s.enable && cfg.kubeletService == "k3s.service" -> cfg.criService != null;
+        assertion =
+          config.services.k3s.enable && cfg.kubeletService == "k3s.service"
+          -> cfg.criService != null;
         message = ''
           k3s's containerd stops with k3s, and the clean-up must come before that. Remove
           services.slipway.scuttle.criService.
@@ -109,7 +120,8 @@ in
 
     warnings = lib.optional otherKubeletShutsDown ''
       kubelet's own graceful shutdown is on. It ignores disruption budgets and will race Slipway's
-      drain. Turn it off in services.kubernetes.kubelet.extraConfig or services.k3s.gracefulNodeShutdown.
+      drain. Turn it off in services.kubernetes.kubelet.extraConfig or
+      services.k3s.gracefulNodeShutdown.
     '';
   };
 }

@@ -2,9 +2,11 @@
 { lib }:
 {
   # A Nix path would be copied into the store, which every user can read.
-  secretFile = lib.types.addCheck (lib.types.strMatching "/.+") (path: !lib.hasPrefix builtins.storeDir path) // {
-    description = "absolute path outside the Nix store, as a string";
-  };
+  secretFile =
+    lib.types.addCheck (lib.types.strMatching "/.+") (path: !lib.hasPrefix builtins.storeDir path)
+    // {
+      description = "absolute path outside the Nix store, as a string";
+    };
 
   # "kubelet" and "kubelet.service" name the same unit.
   unit = lib.types.strMatching "[A-Za-z0-9:_.@\\-]+" // {

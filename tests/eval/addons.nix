@@ -8,7 +8,8 @@ let
   };
   parse = text: (builtins.fromJSON (builtins.unsafeDiscardStringContext text)).addons;
   applied = config: parse config.environment.etc."slipway/addons.json".text;
-  plan = config: lib.findFirst (check: check.name == "slipway-addons-plan") null config.system.checks;
+  plan =
+    config: lib.findFirst (check: check.name == "slipway-addons-plan") null config.system.checks;
   chart = ../scenarios/testdata/addons/controller;
 in
 {
@@ -91,7 +92,14 @@ in
     check =
       config:
       lib.hasSuffix ".drv" (plan config).drvPath
-      && map (addon: addon.name) (applied config) == [ "coredns" "flannel" "kube-proxy" "kueue" "slipway" ];
+      &&
+        map (addon: addon.name) (applied config) == [
+          "coredns"
+          "flannel"
+          "kube-proxy"
+          "kueue"
+          "slipway"
+        ];
   };
 
   "no kubeconfig" = {

@@ -4,7 +4,9 @@ let
     config:
     lib.attrNames (
       lib.filterAttrs (
-        name: unit: builtins.match "(scuttle|slipway).*" name != null && !(unit.serviceConfig ? SystemCallFilter)
+        name: unit:
+        builtins.match "(scuttle|slipway).*" name != null
+        && !(unit.serviceConfig ? SystemCallFilter)
       ) config.systemd.services
     );
   everything = {

@@ -15,7 +15,10 @@ in
         service = config.systemd.services.containerd.serviceConfig;
       in
       config.services.slipway.containerd.images ? ${(cri config).sandbox_image}
-      && config.virtualisation.containerd.settings.required_plugins == [ "io.containerd.grpc.v1.cri" ]
+      &&
+        config.virtualisation.containerd.settings.required_plugins == [
+          "io.containerd.grpc.v1.cri"
+        ]
       && service.RuntimeDirectoryPreserve == "yes"
       && service.KillMode == "process"
       && (service.LimitNOFILE or null) != "infinity"
@@ -23,7 +26,9 @@ in
   };
 
   "a pause image from a registry is not preloaded" = {
-    module = containerd { services.slipway.containerd.pauseImage = "registry.k8s.io/pause:3.10.2"; };
+    module = containerd {
+      services.slipway.containerd.pauseImage = "registry.k8s.io/pause:3.10.2";
+    };
     check =
       config:
       (cri config).sandbox_image == "registry.k8s.io/pause:3.10.2"
@@ -37,8 +42,9 @@ in
 
   "cgroupfs" = {
     module = containerd {
-      virtualisation.containerd.settings.plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc.options.SystemdCgroup =
-        lib.mkForce false;
+      virtualisation.containerd.settings.plugins."io.containerd.grpc.v1.cri" = {
+        containerd.runtimes.runc.options.SystemdCgroup = lib.mkForce false;
+      };
     };
     refused = "SystemdCgroup";
   };

@@ -1,4 +1,5 @@
-# Runs the cases of every other file here, and throws if one fails. A case has a `module`, and one of:
+# Runs the cases of every other file here, and throws if one fails. A case has a `module`, and one
+# of:
 #
 #   refused = "text";     exactly one of Slipway's assertions fails, and its message has the text
 #   warned = "text";      a warning has the text
@@ -7,7 +8,8 @@
 {
   nixpkgs ? import ../nixpkgs.nix,
   only ? ".*",
-  # The manual's examples are written to the store, which `nix flake check --no-build` does not allow.
+  # The manual's examples are written to the store, which `nix flake check --no-build` does not
+  # allow.
   without ? [ ],
 }:
 let
@@ -62,13 +64,15 @@ let
     else if refusals != [ ] then
       "was refused with ${builtins.toJSON refusals}"
     else if case ? warned then
-      unless (lib.any (text: lib.hasInfix case.warned (oneLine text)) (ours options.warnings)) "gave no such warning"
+      unless (lib.any (text: lib.hasInfix case.warned (oneLine text)) (
+        ours options.warnings
+      )) "gave no such warning"
     else
       unless (case.check config) "does not hold";
 
-  files = lib.filter (file: !lib.elem file ([ "default.nix" ] ++ without) && lib.hasSuffix ".nix" file) (
-    lib.attrNames (builtins.readDir ./.)
-  );
+  files = lib.filter (
+    file: !lib.elem file ([ "default.nix" ] ++ without) && lib.hasSuffix ".nix" file
+  ) (lib.attrNames (builtins.readDir ./.));
   cases = lib.filterAttrs (name: _: builtins.match only name != null) (
     lib.mergeAttrsList (
       map (

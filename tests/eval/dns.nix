@@ -27,7 +27,12 @@ let
   containerd = settings: routed { services.slipway.containerd = settings; };
 
   openresolv = config: config.environment.etc."resolvconf.conf".text;
-  hasNoneOfOurUnits = config: !lib.any (name: config.systemd.units ? ${name}) [ "scuttle.service" "slipway-images.service" ];
+  hasNoneOfOurUnits =
+    config:
+    !lib.any (name: config.systemd.units ? ${name}) [
+      "scuttle.service"
+      "slipway-images.service"
+    ];
 in
 {
   "dnsmasq routes each domain to each server, and the upstreams stay listed" = {
@@ -79,7 +84,9 @@ in
     };
     check =
       config:
-      lib.hasInfix ''"--upstream-file=${upstreamFile}" "--nameserver=127.0.0.1" "--ignore=10.96.0.10"'' config.systemd.services.slipway-dns-guard.serviceConfig.ExecStart
+      lib.hasInfix
+        ''"--upstream-file=${upstreamFile}" "--nameserver=127.0.0.1" "--ignore=10.96.0.10"''
+        config.systemd.services.slipway-dns-guard.serviceConfig.ExecStart
       && config.services.dnsmasq.settings.resolv-file == [ upstreamFile ]
       && !(config.systemd.paths ? slipway-dns-split);
   };
@@ -93,7 +100,9 @@ in
     check =
       config:
       lib.hasInfix "timeout:7" (openresolv config)
-      && lib.hasInfix ''dial_timeout = "12s"'' config.environment.etc."containerd/certs.d/docker.io/hosts.toml".text
+      &&
+        lib.hasInfix ''dial_timeout = "12s"''
+          config.environment.etc."containerd/certs.d/docker.io/hosts.toml".text
       && !config.services.dnsmasq.enable;
   };
 
@@ -125,7 +134,8 @@ in
   "beside k3s with its own flags" = {
     module = alone {
       services.k3s.enable = true;
-      services.k3s.extraFlags = "--cluster-dns 10.9.0.10 --service-cidr=10.9.0.0/16 --cluster-domain=k3s.test";
+      services.k3s.extraFlags =
+        "--cluster-dns 10.9.0.10 --service-cidr=10.9.0.0/16 --cluster-domain=k3s.test";
     };
     check = config: config.services.dnsmasq.settings.server == [ "/k3s.test/10.9.0.10" ];
   };
@@ -155,17 +165,21 @@ in
       && hasNoneOfOurUnits config;
   };
 
-  "cluster DNS alone in networking.nameservers" = refused "needs CoreDNS, which needs its image" (bare {
-    imports = [ static ];
-    networking.nameservers = [ "10.96.0.10" ];
-  });
+  "cluster DNS alone in networking.nameservers" =
+    refused "needs CoreDNS, which needs its image"
+      (bare {
+        imports = [ static ];
+        networking.nameservers = [ "10.96.0.10" ];
+      });
   "cluster DNS alone in a fixed resolv.conf" = refused "only resolver" (bare {
     networking.resolvconf.enable = false;
     environment.etc."resolv.conf".text = "# nameserver 192.0.2.53\r\nnameserver 10.96.0.10\r\n";
   });
   "no upstream at all" = refused "only resolver" (routed static);
 
-  "a loopback upstream" = refused "would list 127.0.0.53, which makes a loop" (dns { upstreams = [ "127.0.0.53" ]; });
+  "a loopback upstream" = refused "would list 127.0.0.53, which makes a loop" (dns {
+    upstreams = [ "127.0.0.53" ];
+  });
   "cluster DNS among resolved's upstreams" = refused "would list 10.96.0.10" (routed {
     imports = [ resolved ];
     networking.nameservers = [ "10.96.0.10" ];
@@ -183,7 +197,7 @@ in
   "a pause image behind a cluster name" = refused "needs pods, which need this image" (containerd {
     pauseImage = "${inCluster}/pause:3";
   });
-  "a bootstrap image whose registry is led into the cluster" = refused "coredns/coredns:1 lives only" (routed {
+  "a bootstrap image, led into the cluster" = refused "coredns/coredns:1 lives only" (routed {
     services.slipway.dns.bootstrapImages = [ "coredns/coredns:1" ];
     services.slipway.containerd.registries._default = {
       url = "http://${inCluster}";
@@ -228,7 +242,9 @@ in
     imports = [ resolved ];
     services.slipway.dns.guard.enable = true;
   });
-  "nothing writes resolv.conf" = refused "cannot put its resolver" (routed { networking.resolvconf.enable = false; });
+  "nothing writes resolv.conf" = refused "cannot put its resolver" (routed {
+    networking.resolvconf.enable = false;
+  });
   "rotate" = refused "rotate" (routed { networking.resolvconf.extraOptions = [ "rotate" ]; });
 
   "an address with a port" = {

@@ -1,14 +1,19 @@
-# Each ```nix block of the README and the manual is the body of a module. It is laid over the smallest worker,
-# unless it has a kubelet of its own. A block that starts with a brace is a flake.
+# Each ```nix block of the README and the manual is the body of a module. It is laid over the
+# smallest worker, unless it has a kubelet of its own. A block that starts with a brace is a flake.
 { lib, worker, ... }:
 let
   pages = [
     "README.md"
   ]
-  ++ map (name: "docs/${name}") (lib.filter (lib.hasSuffix ".md") (lib.attrNames (builtins.readDir ../../docs)));
+  ++ map (name: "docs/${name}") (
+    lib.filter (lib.hasSuffix ".md") (lib.attrNames (builtins.readDir ../../docs))
+  );
 
   blocks =
-    page: map (text: lib.head (lib.splitString "```" text)) (lib.drop 1 (lib.splitString "```nix\n" (builtins.readFile ../../${page})));
+    page:
+    map (text: lib.head (lib.splitString "```" text)) (
+      lib.drop 1 (lib.splitString "```nix\n" (builtins.readFile ../../${page}))
+    );
 
   # A reader's own files, which are written as relative paths, all become this folder.
   read =
@@ -16,7 +21,9 @@ let
     import (builtins.toFile "example.nix" (
       "file: "
       + before
-      + lib.concatMapStrings (part: if lib.isList part then " file" else part) (builtins.split " \\./[a-z./-]+" text)
+      + lib.concatMapStrings (part: if lib.isList part then " file" else part) (
+        builtins.split " \\./[a-z./-]+" text
+      )
       + after
     )) ../../manifests;
 
@@ -36,15 +43,23 @@ let
       if lib.hasPrefix "{" text then
         modulesOf text
       else
-        lib.optional (!lib.hasInfix "services.k3s" text) worker ++ [ (read "{ config, lib, pkgs, ... }: {\n" text "}") ];
+        lib.optional (!lib.hasInfix "services.k3s" text) worker
+        ++ [ (read "{ config, lib, pkgs, ... }: {\n" text "}") ];
     check =
       config:
       let
-        ours = lib.filterAttrs (name: _: builtins.match "(slipway|scuttle|kubelet|containerd).*" name != null) config.systemd.units;
+        ours = lib.filterAttrs (
+          name: _: builtins.match "(slipway|scuttle|kubelet|containerd).*" name != null
+        ) config.systemd.units;
       in
       ours ? "scuttle.service" && lib.all (unit: lib.isString unit.text) (lib.attrValues ours);
   };
 in
 lib.listToAttrs (
-  lib.concatMap (page: lib.imap1 (number: text: lib.nameValuePair "${page} ${toString number}" (case text)) (blocks page)) pages
+  lib.concatMap (
+    page:
+    lib.imap1 (number: text: lib.nameValuePair "${page} ${toString number}" (case text)) (
+      blocks page
+    )
+  ) pages
 )

@@ -12,7 +12,11 @@ let
   sriov = devices: hardware { inherit devices; mode = "sriov"; };
   refuses = refused: module: { inherit module refused; };
 
-  declared = config: builtins.fromJSON (builtins.unsafeDiscardStringContext config.environment.etc."slipway/hardware.json".text);
+  declared =
+    config:
+    builtins.fromJSON (
+      builtins.unsafeDiscardStringContext config.environment.etc."slipway/hardware.json".text
+    );
   hasParams = params: config: lib.hasInfix params (toString config.boot.kernelParams);
   isolation.cpus = {
     reserved = "0-1";
@@ -46,7 +50,10 @@ in
 {
   "nothing is added until it is enabled" = {
     module = worker;
-    check = config: !config.systemd.services ? slipway-prepare && !config.systemd.services.kubelet.serviceConfig ? ExecCondition;
+    check =
+      config:
+      !config.systemd.services ? slipway-prepare
+      && !config.systemd.services.kubelet.serviceConfig ? ExecCondition;
   };
 
   "kernel mode isolates CPUs at the next boot, and never reboots" = {
@@ -83,7 +90,9 @@ in
       in
       (declared config).devices."0000:65:00.1".vfio
       && config.systemd.services.slipway-prepare.restartTriggers == [ file.text ]
-      && lib.hasInfix (builtins.unsafeDiscardStringContext "--dry-run --config=${file.source}") config.system.preSwitchChecks.slipway-hardware;
+      &&
+        lib.hasInfix (builtins.unsafeDiscardStringContext "--dry-run --config=${file.source}")
+          config.system.preSwitchChecks.slipway-hardware;
   };
 
   "it works alone beside services.kubernetes" = alone "kubelet" {
@@ -102,17 +111,25 @@ in
   } (config: !config.systemd.services ? kubelet && (declared config).bootLoader.kind == "grub");
 
   "a unit that is not there" = refuses "nothing here defines kubelet.service" (declare { });
-  "devices in kernel mode" = refuses "left alone in kernel mode" (hardware { devices.eth1.vfio = true; });
+  "devices in kernel mode" = refuses "left alone in kernel mode" (hardware {
+    devices.eth1.vfio = true;
+  });
   "a reboot in kernel mode" = refuses "never reboots" (hardware { allowReboot = true; });
   "a bad size" = refuses ''"2MB" is not a hugepage size'' (hardware { hugepages."2MB".count = 1; });
-  "a bad default size" = refuses ''"4Mi" is not a hugepage size'' (hardware { defaultHugepageSize = "4Mi"; });
-  "a size without a number" = refuses "either count or perNode" (hardware { hugepages."2Mi" = { }; });
+  "a bad default size" = refuses ''"4Mi" is not a hugepage size'' (hardware {
+    defaultHugepageSize = "4Mi";
+  });
+  "a size without a number" = refuses "either count or perNode" (hardware {
+    hugepages."2Mi" = { };
+  });
   "more pages than memory" = refuses "take 9216Mi, but machine.memory is 8Gi" (hardware {
     machine.memory = "8Gi";
     hugepages."1Gi".perNode."0" = 7;
     hugepages."2Mi".count = 1024;
   });
-  "a NUMA node by name" = refuses ''"node0", which is not'' (hardware { hugepages."2Mi".perNode.node0 = 1; });
+  "a NUMA node by name" = refuses ''"node0", which is not'' (hardware {
+    hugepages."2Mi".perNode.node0 = 1;
+  });
   "a NUMA node too many" = refuses ''"2", which is not'' (hardware {
     machine.numaNodes = 2;
     hugepages."2Mi".perNode."2" = 1;
@@ -125,12 +142,20 @@ in
   });
   "a CPU list that runs backwards" = refuses "not a CPU list" (hardware { cpus.reserved = "3-1"; });
   "a CPU too many" = refuses "machine.cpus is 7" (hardware (isolation // { machine.cpus = 7; }));
-  "isolation without reserved CPUs" = refuses "Set cpus.reserved" (hardware { cpus.isolated = "2-3"; });
-  "a CPU in both lists" = refuses "CPUs 2 are both" (hardware { cpus = isolation.cpus // { reserved = "0-2"; }; });
+  "isolation without reserved CPUs" = refuses "Set cpus.reserved" (hardware {
+    cpus.isolated = "2-3";
+  });
+  "a CPU in both lists" = refuses "CPUs 2 are both" (hardware {
+    cpus = isolation.cpus // {
+      reserved = "0-2";
+    };
+  });
   "kubelet reserves other CPUs" = refuses ''reservedSystemCPUs is "0,2"'' (
     system isolation { services.slipway.kubelet.settings.reservedSystemCPUs = "0,2"; }
   );
-  "isolation given twice" = refuses "another nohz_full=" (system isolation { boot.kernelParams = [ "nohz-full=1" ]; });
+  "isolation given twice" = refuses "another nohz_full=" (
+    system isolation { boot.kernelParams = [ "nohz-full=1" ]; }
+  );
   "a bad PCI address" = refuses "neither a PCI address" (sriov { "0000:3b:00.8".vfio = true; });
   "a device with nothing to do" = refuses "either vfio or functions" (sriov { eth1 = { }; });
   "a function too many" = refuses "will not have" (sriov {

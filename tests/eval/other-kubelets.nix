@@ -4,10 +4,19 @@ let
     imports = [ module ];
     services.slipway.scuttle.enable = true;
   };
-  found = config: { inherit (config.services.slipway.scuttle) kubeletService criService criSocket nodeName; };
+  found = config: {
+    inherit (config.services.slipway.scuttle)
+      kubeletService
+      criService
+      criSocket
+      nodeName
+      ;
+  };
   kubeconfig = config: config.services.slipway.scuttle.kubeconfigPath;
   clear = config: config.systemd.services.scuttle-clear-pods;
-  staysOut = name: config: lib.hasInfix "ConditionPathExists=!/var/lib/slipway/left" config.systemd.units.${name}.text;
+  staysOut =
+    name: config:
+    lib.hasInfix "ConditionPathExists=!/var/lib/slipway/left" config.systemd.units.${name}.text;
 in
 {
   "services.kubernetes" = {
@@ -26,7 +35,9 @@ in
         criSocket = "unix:///run/containerd/containerd.sock";
         nodeName = "nixos.example.org";
       }
-      && lib.hasInfix (builtins.unsafeDiscardStringContext "--kubeconfig=${kubeconfig config}") config.systemd.units."kubelet.service".text
+      &&
+        lib.hasInfix (builtins.unsafeDiscardStringContext "--kubeconfig=${kubeconfig config}")
+          config.systemd.units."kubelet.service".text
       && staysOut "kubelet.service" config;
   };
 
@@ -69,7 +80,10 @@ in
         role = "agent";
       };
     };
-    check = config: (found config).criService == "rke2-agent.service" && lib.hasInfix "/rke2/" (kubeconfig config);
+    check =
+      config:
+      (found config).criService == "rke2-agent.service"
+      && lib.hasInfix "/rke2/" (kubeconfig config);
   };
 
   "a kubelet in a container, with its paths as the host has them" = {

@@ -25,8 +25,13 @@ in
       config:
       lib.hasInfix ''"--lock-group=gpu" "--lock-slots=3"'' (start "scuttle" config)
       && (builtins.fromJSON config.environment.etc."slipway/flags.json".text).lock-group == "gpu"
-      && lib.hasSuffix ''"--if-needed" "--window=Mon-Fri,Sun 22:00-04:00" "--time-zone=Europe/Berlin"'' (start "slipway-reboot" config)
-      && lib.hasSuffix ''test $$(df --output=pcent / | tail -1) != 100%%"'' (start "slipway-return" config)
+      &&
+        lib.hasSuffix
+          ''"--if-needed" "--window=Mon-Fri,Sun 22:00-04:00" "--time-zone=Europe/Berlin"''
+          (start "slipway-reboot" config)
+      && lib.hasSuffix ''test $$(df --output=pcent / | tail -1) != 100%%"'' (
+        start "slipway-return" config
+      )
       && config.systemd.services.slipway-reboot.wantedBy == [ ]
       && config.systemd.timers ? slipway-reboot;
   };

@@ -12,9 +12,17 @@ let
   plugins = value: containerd { virtualisation.containerd.settings.plugins = value; };
   withVersion = version: module: {
     imports = [ module ];
-    _module.args.pkgs = lib.mkForce (pkgs // { containerd = pkgs.containerd // { inherit version; }; });
+    _module.args.pkgs = lib.mkForce (
+      pkgs
+      // {
+        containerd = pkgs.containerd // {
+          inherit version;
+        };
+      }
+    );
   };
-  configVersion = version: containerd { virtualisation.containerd.settings.version = lib.mkForce version; };
+  configVersion =
+    version: containerd { virtualisation.containerd.settings.version = lib.mkForce version; };
   refused = text: module: {
     inherit module;
     refused = text;
@@ -56,9 +64,11 @@ in
 
   "adding a mirror or credentials changes no unit of containerd's" = {
     module = containerd {
-      specialisation.mirrored.configuration.services.slipway.containerd.registries."docker.io".mirrors = lib.singleton {
-        url = "https://mirror.example.org";
-        credentialsFile = "/run/secrets/100%";
+      specialisation.mirrored.configuration.services.slipway.containerd.registries = {
+        "docker.io".mirrors = lib.singleton {
+          url = "https://mirror.example.org";
+          credentialsFile = "/run/secrets/100%";
+        };
       };
     };
     check =
@@ -69,7 +79,10 @@ in
       in
       unit config == unit mirrored
       && (hostsFile mirrored "docker.io").source == "/run/slipway-registries/docker.io.hosts.toml"
-      && mirrored.systemd.paths.slipway-registry-auth.pathConfig.PathChanged == [ "/run/secrets/100%%" ];
+      &&
+        mirrored.systemd.paths.slipway-registry-auth.pathConfig.PathChanged == [
+          "/run/secrets/100%%"
+        ];
   };
 
   "beside services.kubernetes" = {
@@ -80,7 +93,8 @@ in
     };
     check =
       config:
-      config.virtualisation.containerd.settings.plugins.${old}.registry.config_path == "/etc/containerd/certs.d"
+      config.virtualisation.containerd.settings.plugins.${old}.registry.config_path
+      == "/etc/containerd/certs.d"
       && (hostsFile config "a.example.org").text == "server = \"http://a.example.org\"\n";
   };
   "beside k3s" = refused "registries.yaml" {
@@ -89,7 +103,9 @@ in
   };
 
   "the old table under version 4" = refused ''wants them in plugins."${images}"'' (configVersion 4);
-  "the old table under version 3, on containerd 2.2" = refused "With version = 3" (withVersion "2.2.1" (configVersion 3));
+  "the old table under version 3, on containerd 2.2" = refused "With version = 3" (
+    withVersion "2.2.1" (configVersion 3)
+  );
   "containerd 1.7 gets no import of ours, which would replace a GPU runtime" = {
     module = withVersion "1.7.28" (containerd { });
     check = config: !(config.environment.etc ? "containerd/slipway.d/images.toml");
@@ -105,7 +121,8 @@ in
       remedies = lib.mapAttrsToList (
         wrong: right: "${wrong} in virtualisation.containerd.settings.\nUse ${right}"
       );
-      refusals = config: lib.catAttrs "message" (lib.filter (check: !check.assertion) config.assertions);
+      refusals =
+        config: lib.catAttrs "message" (lib.filter (check: !check.assertion) config.assertions);
       allFire = config: lib.all (text: lib.any (lib.hasInfix text) (refusals config));
       at = plugin: path: ''plugins."${plugin}".${path}'';
     in
@@ -177,16 +194,22 @@ in
   "a list in config_path" = refused "read one folder" (plugins {
     ${old}.registry.config_path = "/etc/containerd/certs.d:/etc/docker/certs.d";
   });
-  "a default runtime that only a drop-in would define" = refused ''"nvidia", is undefined'' (plugins {
-    ${old}.containerd.default_runtime_name = "nvidia";
-  });
+  "a default runtime that only a drop-in would define" = refused ''"nvidia", is undefined'' (
+    plugins { ${old}.containerd.default_runtime_name = "nvidia"; }
+  );
 
-  "a URL for a name" = refused "would match no image" (registries { "https://a.example.org" = { }; });
-  "a mirror twice" = refused "twice" (registries { "[fd00::1]:5000".mirrors = lib.replicate 2 "http://[fd00::2]:5000"; });
+  "a URL for a name" = refused "would match no image" (registries {
+    "https://a.example.org" = { };
+  });
+  "a mirror twice" = refused "twice" (registries {
+    "[fd00::1]:5000".mirrors = lib.replicate 2 "http://[fd00::2]:5000";
+  });
   "a certificate without its key" = refused "half of a client certificate" (registries {
     "a.example.org".certFile = "/a.crt";
   });
-  "credentials for every registry" = refused "to every registry" (registries { _default.credentialsFile = "/a"; });
+  "credentials for every registry" = refused "to every registry" (registries {
+    _default.credentialsFile = "/a";
+  });
   "a password in a URL" = {
     module = registries { "docker.io".mirrors = [ "https://me:secret@mirror.example.org" ]; };
     invalid = config: config.services.slipway.containerd.registries;

@@ -16,7 +16,11 @@ in
     module = worker;
     check =
       config:
-      hasAll [ "containerd.service" "network-online.target" "nss-lookup.target" ] (clear config).after
+      hasAll [
+        "containerd.service"
+        "network-online.target"
+        "nss-lookup.target"
+      ] (clear config).after
       && (clear config).before == [ "kubelet.service" ]
       && (clear config).partOf == [ "kubelet.service" ]
       && (clear config).requires == [ ]
@@ -45,10 +49,20 @@ in
     };
     check =
       config:
-      lib.all (unit: hasAll [ "tailscaled.service" "wg-quick-wg0.service" "wireguard-wg1.service" "etcd.service" ] unit.after) [
-        (daemon config)
-        (clear config)
-      ]
+      lib.all
+        (
+          unit:
+          hasAll [
+            "tailscaled.service"
+            "wg-quick-wg0.service"
+            "wireguard-wg1.service"
+            "etcd.service"
+          ] unit.after
+        )
+        [
+          (daemon config)
+          (clear config)
+        ]
       && lib.hasInfix "--control-plane" (daemon config).serviceConfig.ExecStart;
   };
 
@@ -91,12 +105,17 @@ in
         "--webhook-file=/var/lib/secrets/100%% $$HOME"
         "--evict-last=ceph:app in (a, b)"
       ]
-      && (builtins.fromJSON config.environment.etc."slipway/flags.json".text).evict-last == [ "ceph:app in (a, b)" ];
+      &&
+        (builtins.fromJSON config.environment.etc."slipway/flags.json".text).evict-last == [
+          "ceph:app in (a, b)"
+        ];
   };
 
   "no metrics and no metadata service by default" = {
     module = worker;
-    check = config: builtins.match ".*(metrics|platform).*" (daemon config).serviceConfig.ExecStart == null;
+    check =
+      config:
+      builtins.match ".*(metrics|platform).*" (daemon config).serviceConfig.ExecStart == null;
   };
 
   "a Slack channel without a token" = {
@@ -176,6 +195,8 @@ in
       systemd.services.tunnel.after = [ "kubelet.service" ];
       services.slipway.scuttle.apiUnits = [ "tunnel" ];
     };
-    refused = "scuttle-clear-pods.service after tunnel.service after kubelet.service after scuttle-clear-pods.service";
+    refused =
+      "scuttle-clear-pods.service after tunnel.service"
+      + " after kubelet.service after scuttle-clear-pods.service";
   };
 }
