@@ -1,6 +1,6 @@
 { lib, pkgs, ... }:
 {
-  imports = [
+  imports = import ./release.nix { inherit lib; } [
     ./addons.nix
     ./cni.nix
     ./containerd.nix

@@ -23,6 +23,9 @@ let
   # Where openresolv says which domains a VPN's servers answer for.
   splitFile = "${dirOf upstreamFile}/split.conf";
 
+  # Not every release that Slipway supports has services.resolved.dnsDelegates.
+  delegateFile = "systemd/dns-delegate.d/slipway-cluster.dns-delegate";
+
   beforeLookups = {
     wants = [ "nss-lookup.target" ];
     before = [ "nss-lookup.target" ];
@@ -42,11 +45,16 @@ in
 
       (lib.mkIf (cfg.backend == "resolved") {
         # Not the global DNS= and Domains=: that scope is a default route, and would get every name.
-        services.resolved.dnsDelegates.slipway-cluster.Delegate = {
-          DNS = toString cfg.clusterDNS;
-          Domains = toString (map (domain: "~${domain}") domains);
-          DefaultRoute = false;
+        environment.etc.${delegateFile}.text = lib.generators.toINI { } {
+          Delegate = {
+            DNS = toString cfg.clusterDNS;
+            Domains = toString (map (domain: "~${domain}") domains);
+            DefaultRoute = false;
+          };
         };
+        systemd.services.systemd-resolved.reloadTriggers = [
+          config.environment.etc.${delegateFile}.source
+        ];
       })
 
       (lib.mkIf (cfg.backend != "resolved") {

@@ -5,6 +5,8 @@
 #   warned = "text";      a warning has the text
 #   check = config: …;    no assertion fails, and the function returns true
 #   invalid = config: …;  an option's type rejects what the function reads
+#
+# With `release = "25.11"`, NixOS and the modules take themselves to be of that release.
 {
   nixpkgs ? import ../nixpkgs.nix,
   only ? ".*",
@@ -30,12 +32,23 @@ let
     };
   };
 
+  libOf =
+    release:
+    lib.extend (
+      _: previous: {
+        trivial = previous.trivial // {
+          inherit release;
+        };
+      }
+    );
+
   problem =
     case:
     let
       inherit
         (import "${nixpkgs}/nixos/lib/eval-config.nix" {
           system = null;
+          lib = if case ? release then libOf case.release else lib;
           modules = [
             ../../modules
             case.module
