@@ -1,5 +1,5 @@
 CACHE := $(or $(SLIPWAY_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/slipway)
-PROGRAMS ?= slipway slipway-addons
+PROGRAMS ?= slipway slipway-addons slipway-images
 ROUNDS ?= 5
 FUZZTIME ?= 30s
 ARCHES ?= amd64 arm64
@@ -23,7 +23,7 @@ prerequisites:
 lab: prerequisites
 	@tests/tools/install kubernetes etcd runtime guest $(basename $(notdir $(wildcard tests/tools/*.sh)))
 
-demo: PROGRAMS = slipway
+demo: PROGRAMS = slipway slipway-images
 demo: prerequisites build
 	@tests/tools/install kubernetes etcd runtime guest
 	@go test -C tests -c -o ../build/demo ./scenarios

@@ -6,6 +6,10 @@
   # A folder of cmd/. Each is a package of its own, so that no worker carries Helm.
   program ? "slipway",
 }:
+let
+  # A program of its own keeps containerd's client out of the daemon's memory.
+  commands = [ program ] ++ lib.optional (program == "slipway") "slipway-images";
+in
 buildGoModule (finalAttrs: {
   pname = program;
   version = "0.1.0";
@@ -21,7 +25,7 @@ buildGoModule (finalAttrs: {
   };
   vendorHash = lib.fileContents ./vendor-hash;
 
-  subPackages = [ "cmd/${program}" ];
+  subPackages = map (command: "cmd/${command}") commands;
   env.CGO_ENABLED = 0;
   # Most of the idle daemon's memory is its own program, so that is built small: without inlining,
   # padding, or the unused parts of two libraries. packaging/build has the same flags.
@@ -41,10 +45,12 @@ buildGoModule (finalAttrs: {
 
   nativeBuildInputs = [ installShellFiles ];
   postInstall = lib.optionalString (stdenv.buildPlatform.canExecute stdenv.hostPlatform) ''
-    installShellCompletion --cmd ${program} \
-      --bash <($out/bin/${program} completion bash) \
-      --fish <($out/bin/${program} completion fish) \
-      --zsh <($out/bin/${program} completion zsh)
+    for command in ${toString commands}; do
+      installShellCompletion --cmd $command \
+        --bash <($out/bin/$command completion bash) \
+        --fish <($out/bin/$command completion fish) \
+        --zsh <($out/bin/$command completion zsh)
+    done
   '';
 
   meta = {

@@ -1,7 +1,45 @@
-{ config, lib, ... }:
+{
+  config,
+  lib,
+  pkgs,
+  ...
+}:
 let
   cfg = config.services.slipway.containerd;
-  cri = config.virtualisation.containerd.settings.plugins."io.containerd.grpc.v1.cri";
+  inherit (config.virtualisation.containerd) settings;
+  cri = settings.plugins."io.containerd.grpc.v1.cri";
+
+  # The programs that a snapshotter runs. NixOS adds `zfs` itself, and the others run none.
+  snapshotterTools = {
+    devmapper = [
+      pkgs.e2fsprogs
+      pkgs.lvm2
+      pkgs.util-linux
+      pkgs.xfsprogs
+    ];
+    erofs = [
+      pkgs.e2fsprogs
+      pkgs.erofs-utils
+    ];
+    fuse-overlayfs = [
+      pkgs.fuse-overlayfs
+      pkgs.fuse3
+    ];
+  };
+
+  # CRI and each of its runtimes can name one, in the layout of version 2 or of a later one.
+  chosenSnapshotters = lib.catAttrs "snapshotter" (
+    [
+      cri.containerd
+      (settings.plugins."io.containerd.cri.v1.images" or { })
+    ]
+    ++ lib.attrValues cri.containerd.runtimes
+    ++ lib.attrValues (settings.plugins."io.containerd.cri.v1.runtime".containerd.runtimes or { })
+  );
+
+  isUsed =
+    name:
+    lib.elem name chosenSnapshotters || settings.plugins ? "io.containerd.snapshotter.v1.${name}";
 in
 {
   options.services.slipway.containerd.enable = lib.mkOption {
@@ -34,6 +72,9 @@ in
         "network-online.target"
         "nss-lookup.target"
       ];
+      path = lib.concatLists (
+        lib.mapAttrsToList (name: lib.optionals (isUsed name)) snapshotterTools
+      );
       # A deploy restarts it in one step, not leaving it stopped during activation.
       stopIfChanged = false;
       serviceConfig.RestartSec = lib.mkForce 2;
@@ -43,13 +84,13 @@ in
       {
         assertion = cri.containerd.runtimes.runc.options.SystemdCgroup or false;
         message = ''
-          Slipway needs containerd's SystemdCgroup = true: it keeps containers alive during a shutdown
-          through their systemd scopes. Remove the override from virtualisation.containerd.settings.
+          Slipway needs containerd's SystemdCgroup = true: it keeps containers alive during a
+          shutdown through their systemd scopes. Remove the override from
+          virtualisation.containerd.settings.
         '';
       }
       {
-        assertion =
-          !lib.any (lib.hasSuffix "cri") (config.virtualisation.containerd.settings.disabled_plugins or [ ]);
+        assertion = !lib.any (lib.hasSuffix "cri") (settings.disabled_plugins or [ ]);
         message = ''
           kubelet cannot work without containerd's CRI plugin. Take it out of
           virtualisation.containerd.settings.disabled_plugins.

@@ -14,22 +14,17 @@ let
   # containerd and kubelet compare names as text, so a short name would not count as pinned.
   isQualified = name: builtins.match "(localhost|[^/]+[.:][^/]+)/.*[^/]+:[^/]+" name != null;
 
-  importCommand =
-    name: archive:
-    utils.escapeSystemdExecArgs [
-      "${pkgs.containerd}/bin/ctr"
-      "--namespace=k8s.io"
-      "images"
+  importCommand = utils.escapeSystemdExecArgs (
+    [
+      (lib.getExe' config.services.slipway.package "slipway-images")
       "import"
-      "--snapshotter=${snapshotter}"
-      "--index-name=${name}"
-      "--label=io.cri-containerd.pinned=pinned"
-      "${archive}"
-    ];
+    ]
+    ++ lib.optional (socket != null) "--cri-socket=${socket}"
+    ++ lib.mapAttrsToList (name: archive: "${name}=${archive}") cfg.images
+  );
 
-  snapshotter =
-    config.virtualisation.containerd.settings.plugins."io.containerd.grpc.v1.cri".containerd.snapshotter
-      or "overlayfs";
+  containerd = config.virtualisation.containerd;
+  socket = containerd.args.address or containerd.settings.grpc.address or null;
 in
 {
   options.services.slipway.containerd = {
@@ -48,8 +43,9 @@ in
       default = { };
       example = lib.literalExpression ''{ "registry.example.org/agent:1.2" = ./agent.tar; }'';
       description = ''
-        Docker or OCI archives, plain or compressed, to import before kubelet starts. Each gets the
-        name that it has here, and is pinned so that kubelet never collects it.
+        Docker or OCI archives, plain or compressed with gzip or zstd, to import before kubelet
+        starts. Each gets the name that it has here, and is pinned so that kubelet never collects
+        it.
       '';
     };
   };
@@ -76,7 +72,7 @@ in
       serviceConfig = confinement.offline // {
         Type = "oneshot";
         RemainAfterExit = true;
-        ExecStart = lib.mapAttrsToList importCommand cfg.images;
+        ExecStart = importCommand;
         TimeoutStartSec = lib.mkDefault 600;
         # An archive outside the store may be another user's.
         CapabilityBoundingSet = lib.mkDefault "CAP_DAC_READ_SEARCH";
@@ -86,8 +82,8 @@ in
     assertions = map (name: {
       assertion = isQualified name;
       message = ''
-        services.slipway.containerd: the image name "${name}" lacks its registry or its tag, so kubelet
-        could collect the image. Write it in full, like "docker.io/library/busybox:1.37".
+        services.slipway.containerd: the image name "${name}" lacks its registry or its tag, so
+        kubelet could collect the image. Write it in full, like "docker.io/library/busybox:1.37".
       '';
     }) (lib.unique ([ cfg.pauseImage ] ++ lib.attrNames cfg.images));
   };

@@ -123,7 +123,9 @@ in
         pkgs.iptables
         pkgs.kmod
         pkgs.util-linux
-      ];
+      ]
+      # kubelet formats, checks and mounts volumes with these, and measures a dataset with `zfs`.
+      ++ config.system.fsPackages;
       restartTriggers = [ config.environment.etc."slipway/kubelet.json".text ];
       stopIfChanged = false;
       startLimitIntervalSec = 0;

@@ -13,14 +13,14 @@ import (
 // layers are from the bottom up. A package imports only those of the lines above its own.
 var layers = []string{
 	"atomicfile boot colour cpulist cri duration pause reboot systemd textfile",
-	"bootentry kernelargs kube notice registryauth resolvconf state addons/source",
+	"bootentry carrier images kernelargs kube notice registryauth resolvconf state addons/source",
 	"announce cordon dnsguard drain hardware identity report addons/manifest addons/spec",
 	"cleanup fleet metrics addons/chart addons/cluster",
 	"departure addons/lease addons/plan addons/ready addons/webhook",
 	"daemon doctor addons/release",
 	"addons/apply",
 	"cli",
-	"command addons/command",
+	"command addons/command images/command",
 }
 
 func layerOf(name string) int {

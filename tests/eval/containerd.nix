@@ -1,10 +1,17 @@
-{ lib, ... }:
+{ lib, pkgs, ... }:
 let
   containerd = module: {
     imports = [ module ];
     services.slipway.containerd.enable = true;
   };
   cri = config: config.virtualisation.containerd.settings.plugins."io.containerd.grpc.v1.cri";
+  runs = config: package: lib.elem package config.systemd.services.containerd.path;
+  importCommand = config: config.systemd.services.slipway-images.serviceConfig.ExecStart;
+  criSettings =
+    settings:
+    containerd {
+      virtualisation.containerd.settings.plugins."io.containerd.grpc.v1.cri" = settings;
+    };
 in
 {
   "alone, it has a preloaded pause image and keeps its shims across a restart" = {
@@ -33,6 +40,42 @@ in
       config:
       (cri config).sandbox_image == "registry.k8s.io/pause:3.10.2"
       && !(config.systemd.units ? "slipway-images.service");
+  };
+
+  "with ZFS, containerd has its tool and the import names no snapshotter" = {
+    module = containerd {
+      boot.supportedFilesystems.zfs = true;
+      networking.hostId = "00000001";
+    };
+    check =
+      config:
+      (cri config).containerd.snapshotter == "zfs"
+      && runs config config.boot.zfs.package
+      && lib.hasInfix ''/bin/slipway-images" "import" "localhost/'' (importCommand config);
+  };
+
+  "CRI's snapshotter has its tools, and no other's" = {
+    module = criSettings { containerd.snapshotter = "erofs"; };
+    check = config: runs config pkgs.erofs-utils && !runs config pkgs.lvm2;
+  };
+
+  "a runtime's own snapshotter has its tools" = {
+    module = criSettings { containerd.runtimes.kata.snapshotter = "devmapper"; };
+    check = config: runs config pkgs.lvm2 && runs config pkgs.util-linux;
+  };
+
+  "a snapshotter that is only configured has its tools" = {
+    module = containerd {
+      virtualisation.containerd.settings.plugins."io.containerd.snapshotter.v1.devmapper" = {
+        pool_name = "pods";
+      };
+    };
+    check = config: runs config pkgs.lvm2;
+  };
+
+  "images go to the socket that containerd is given" = {
+    module = containerd { virtualisation.containerd.settings.grpc.address = "/run/other.sock"; };
+    check = config: lib.hasInfix ''"--cri-socket=/run/other.sock"'' (importCommand config);
   };
 
   "a short pause name" = {

@@ -1,4 +1,9 @@
-{ lib, worker, ... }:
+{
+  lib,
+  pkgs,
+  worker,
+  ...
+}:
 let
   system = module: {
     imports = [
@@ -118,6 +123,29 @@ in
   "cgroupfs" = {
     module = kubelet { settings.cgroupDriver = "cgroupfs"; };
     refused = "cgroupDriver";
+  };
+
+  "kubelet has the tools of the machine's file systems" = {
+    module = system {
+      boot.supportedFilesystems = {
+        nfs = true;
+        xfs = true;
+        zfs = true;
+      };
+      networking.hostId = "00000001";
+    };
+    check =
+      config:
+      lib.all (tool: lib.elem tool config.systemd.services.kubelet.path) [
+        config.boot.zfs.package
+        pkgs.nfs-utils
+        pkgs.xfsprogs.bin
+      ];
+  };
+
+  "without ZFS, kubelet does not carry it" = {
+    module = worker;
+    check = config: !lib.elem config.boot.zfs.package config.systemd.services.kubelet.path;
   };
 
   "swap" = {

@@ -51,12 +51,26 @@ esac
 // Runtime is a real containerd that runs natively, with no kubelet.
 type Runtime struct {
 	criv1.RuntimeServiceClient
+	Images criv1.ImageServiceClient
 	Socket string
 	dir    string
 }
 
 // StartContainerd starts containerd, with the busybox image.
 func StartContainerd(t testing.TB) *Runtime {
+	t.Helper()
+	r := StartEmptyContainerd(t, strings.NewReplacer())
+	MustRun(t, "ctr", "--address", r.Socket, "--connect-timeout=1m", "--namespace=k8s.io", "images", "import", "--local", "--snapshotter=native",
+		WriteFile(t, filepath.Join(r.dir, "busybox.tar"), BusyboxImage(t, Busybox)))
+	Eventually(t, time.Minute, "CRI to have the image", func() bool {
+		image, _ := r.Images.ImageStatus(t.Context(), &criv1.ImageStatusRequest{Image: &criv1.ImageSpec{Image: Busybox}})
+		return image.GetImage() != nil
+	})
+	return r
+}
+
+// StartEmptyContainerd starts containerd without any image, after some edits to its configuration.
+func StartEmptyContainerd(t testing.TB, edits *strings.Replacer) *Runtime {
 	t.Helper()
 	HideHost(t)
 	dir, err := os.MkdirTemp("/run/containerd", "") // A socket's path must be short.
@@ -67,7 +81,7 @@ func StartContainerd(t testing.TB) *Runtime {
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "cni", "lab"), []byte(cniPlugin), 0o755))
 
 	daemon := exec.Command(Tool(t, "containerd"), "--log-level=warn", "--config",
-		WriteFile(t, filepath.Join(dir, "config.toml"), fmt.Appendf(nil, containerdConfig, dir, Busybox)))
+		WriteFile(t, filepath.Join(dir, "config.toml"), fmt.Appendf(nil, edits.Replace(containerdConfig), dir, Busybox)))
 	daemon.Env = append(os.Environ(), "PATH="+filepath.Dir(Tool(t, "containerd-shim-runc-v2"))+":"+filepath.Dir(Tool(t, "runc"))+":"+os.Getenv("PATH"))
 	Start(t, daemon)
 	Eventually(t, time.Minute, "containerd's socket", func() bool {
@@ -76,18 +90,11 @@ func StartContainerd(t testing.TB) *Runtime {
 	})
 	conn, err := grpc.NewClient("unix:"+r.Socket, grpc.WithTransportCredentials(insecure.NewCredentials()))
 	require.NoError(t, err)
-	r.RuntimeServiceClient = criv1.NewRuntimeServiceClient(conn)
+	r.RuntimeServiceClient, r.Images = criv1.NewRuntimeServiceClient(conn), criv1.NewImageServiceClient(conn)
 	t.Cleanup(func() {
 		r.MendCNI(t)
 		r.RemoveAll(t)
 		assert.NoError(t, conn.Close())
-	})
-
-	MustRun(t, "ctr", "--address", r.Socket, "--connect-timeout=1m", "--namespace=k8s.io", "images", "import", "--local", "--snapshotter=native",
-		WriteFile(t, filepath.Join(dir, "busybox.tar"), BusyboxImage(t, Busybox)))
-	Eventually(t, time.Minute, "CRI to have the image", func() bool {
-		image, _ := criv1.NewImageServiceClient(conn).ImageStatus(t.Context(), &criv1.ImageStatusRequest{Image: &criv1.ImageSpec{Image: Busybox}})
-		return image.GetImage() != nil
 	})
 	return r
 }

@@ -86,6 +86,7 @@ func guestFiles(t testing.TB, host string, key ssh.PublicKey, secrets, extra Fil
 	maps.Copy(files, readFiles(t, checkout.Path("tests", "lab", "scaffold")))
 	maps.Copy(files, secrets)
 	files["/usr/bin/slipway"] = ReadFile(t, Tool(t, "slipway"))
+	files["/usr/bin/slipway-images"] = ReadFile(t, Tool(t, "slipway-images"))
 	files["/root/.ssh/authorized_keys"] = checkout.File{Text: string(ssh.MarshalAuthorizedKey(key))}
 	files["/etc/systemd/system/network-online.target.wants/lab-network.service"] = checkout.File{Link: "../lab-network.service"}
 	for _, unit := range unneededUnits {
