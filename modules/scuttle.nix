@@ -82,6 +82,7 @@ let
         "--cri-socket=${cfg.criSocket}"
         "--log-level=${cfg.logLevel}"
       ]
+      ++ lib.optional (cfg.criService != null) "--cri-unit=${cfg.criService}"
       ++ lib.optional (!cfg.clearPodsOnDelete) "--keep-sandboxes"
       ++ args
     );

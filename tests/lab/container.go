@@ -2,8 +2,8 @@ package lab
 
 import (
 	"crypto/ed25519"
+	"crypto/rand"
 	"encoding/json"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -20,6 +20,7 @@ import (
 // Container is the guest's root under runc, where systemd, logind and containerd run at native speed. It
 // shares the host's kernel, so it has neither kubelet nor pods: kubelet's unit runs a program that sleeps.
 type Container struct {
+	name   string // It names a cgroup too, which all containers of the host can see.
 	bundle string
 	init   *Process
 }
@@ -28,7 +29,7 @@ type Container struct {
 func (l *Lab) NewContainer(t testing.TB, host string) *Container {
 	t.Helper()
 	HideHost(t)
-	c := &Container{bundle: t.TempDir()}
+	c := &Container{name: "slipway-lab-" + rand.Text(), bundle: t.TempDir()}
 	root := filepath.Join(c.bundle, "rootfs")
 	require.NoError(t, os.Mkdir(root, 0o755))
 	MustRun(t, "debugfs", "-R", "rdump / "+root, filepath.Join(CacheDir(), "guest", "root.img"))
@@ -39,8 +40,7 @@ func (l *Lab) NewContainer(t testing.TB, host string) *Container {
 	}
 	unused, err := ssh.NewPublicKey(make(ed25519.PublicKey, ed25519.PublicKeySize))
 	require.NoError(t, err)
-	files := WriteFile(t, filepath.Join(root, "files.tar"), guestFiles(t, host, unused, l.secrets(t, NodeName), extra).Tar(t))
-	MustRun(t, "chroot", root, "tar", "-xf", filepath.Base(files), "--keep-directory-symlink")
+	c.Install(t, guestFiles(t, host, unused, l.secrets(t, NodeName), extra))
 	c.configure(t)
 	return c
 }
@@ -76,23 +76,42 @@ func (c *Container) runc(command string, args ...string) []string {
 	return append([]string{"--root", filepath.Join(c.bundle, "state"), command}, args...)
 }
 
-func (c *Container) name() string { return fmt.Sprint("slipway-lab-", filepath.Base(c.bundle)) }
-
 // Boot starts systemd, and waits until a shell command succeeds there.
 func (c *Container) Boot(t testing.TB, ready string) {
 	t.Helper()
-	c.init = Start(t, exec.Command(Tool(t, "runc"), c.runc("run", "--bundle", c.bundle, c.name())...))
+	c.init = Start(t, exec.Command(Tool(t, "runc"), c.runc("run", "--bundle", c.bundle, c.name)...))
+	t.Cleanup(func() { _ = exec.Command(Tool(t, "runc"), c.runc("delete", "--force", c.name)...).Run() }) // It may be off.
 	Eventually(t, time.Minute, ready, func() bool {
 		require.False(t, c.init.Exited(), "systemd has ended")
-		return Run(t, "runc", c.runc("exec", c.name(), "sh", "-c", ready)...).Code == 0
+		return Run(t, "runc", c.runc("exec", c.name, "sh", "-c", ready)...).Code == 0
 	})
+}
+
+// Try runs a shell command in the container.
+func (c *Container) Try(t testing.TB, command string) Result {
+	t.Helper()
+	return Run(t, "runc", c.runc("exec", c.name, "sh", "-c", command)...)
+}
+
+// Run runs a shell command that must succeed, and returns its standard output.
+func (c *Container) Run(t testing.TB, command string) string {
+	t.Helper()
+	return MustRun(t, "runc", c.runc("exec", c.name, "sh", "-c", command)...)
+}
+
+// Install lays files over the container's root.
+func (c *Container) Install(t testing.TB, files Files) {
+	t.Helper()
+	root := filepath.Join(c.bundle, "rootfs")
+	archive := WriteFile(t, filepath.Join(root, "files.tar"), files.Tar(t))
+	MustRun(t, "chroot", root, "tar", "-xf", filepath.Base(archive), "--keep-directory-symlink")
 }
 
 // PowerOff returns how long `systemctl poweroff` takes to end systemd.
 func (c *Container) PowerOff(t testing.TB) time.Duration {
 	t.Helper()
 	start := time.Now()
-	Run(t, "runc", c.runc("exec", c.name(), "systemctl", "poweroff")...) // The shutdown may end it.
+	Run(t, "runc", c.runc("exec", c.name, "systemctl", "poweroff")...) // The shutdown may end it.
 	select {
 	case <-c.init.done:
 	case <-time.After(Patience):

@@ -26,6 +26,8 @@ type Options struct {
 	Store   *state.Store
 	Connect func() (*kube.Client, error)
 	Socket  string
+	// RuntimeUnit, if set, is the systemd unit behind the socket.
+	RuntimeUnit string
 
 	Timeout time.Duration
 	// APIPatience is how long to keep asking an API server that does not answer.
@@ -95,11 +97,13 @@ func (o Options) run(ctx context.Context) (Result, error) {
 		return result, err
 	}
 	defer runtime.Close()
+	asked := time.Now()
 	sandboxes, err := runtime.List(ctx)
 	if err == nil {
 		err = runtime.Inspect(ctx, sandboxes)
 	}
 	if err != nil {
+		err = o.explainSilence(ctx, err, asked)
 		result.Finding = identity.Doubt(o.Node, err)
 		return result, err
 	}

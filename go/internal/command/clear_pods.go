@@ -24,7 +24,7 @@ Examples:
   slipway clear-pods --dry-run
   slipway clear-pods --cri-socket /run/k3s/containerd/containerd.sock`,
 		Flags: clusterFlags(
-			criSocketFlag(), keepSandboxesFlag(),
+			criSocketFlag(), criUnitFlag(), keepSandboxesFlag(),
 			cli.DurationFlag("timeout", "give up after `TIME`", defaultDrainTimeout),
 			cli.DurationFlag("api-patience", "let a silent API server delay a whole shutdown by `TIME`", defaultAPIPatience),
 			&urfave.BoolFlag{Name: "shutdown", DefaultText: "ask systemd", Usage: "the machine is going down, so stop whatever is not removed"},
@@ -39,7 +39,7 @@ Examples:
 func cleanupOptions(c *urfave.Context, t target) cleanup.Options {
 	return cleanup.Options{
 		Node: t.node, BootID: t.bootID, Store: t.store, Connect: t.connect, Socket: c.String("cri-socket"),
-		APIPatience: departure.ClearPatience, Keep: c.Bool("keep-sandboxes"),
+		RuntimeUnit: c.String("cri-unit"), APIPatience: departure.ClearPatience, Keep: c.Bool("keep-sandboxes"),
 	}
 }
 
@@ -62,6 +62,12 @@ func runClearPods(c *urfave.Context, t target) error {
 	switch {
 	case c.String("output") == "json":
 		return errors.Join(unsure, err, cli.Print(c, result, ""))
+	case errors.Is(err, cleanup.ErrRuntimeAway) && unsure == nil:
+		slog.Info("Nothing is cleared for now: " + err.Error())
+		return cli.ErrReported
+	case err == nil && stored.Node == nil && len(result.Stopped) == 0 && (cli.UnderSystemd() || c.Bool("kubelet-stopped")):
+		// A first boot. The daemon records the Node once kubelet has registered it.
+		slog.Info("Nothing to clear: no Node has been recorded on this machine yet")
 	case err == nil && cli.UnderSystemd():
 		slog.Info(result.Summary())
 	case err == nil:

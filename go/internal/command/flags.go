@@ -49,6 +49,10 @@ func criSocketFlag() urfave.Flag {
 	return &urfave.StringFlag{Name: "cri-socket", Value: cri.DefaultSocket, TakesFile: true, Usage: "reach the container runtime at `SOCKET`"}
 }
 
+func criUnitFlag() urfave.Flag {
+	return &urfave.StringFlag{Name: "cri-unit", Usage: "the systemd `UNIT` that runs the runtime, whose restart is then no error"}
+}
+
 // localFlags are those of the commands that read only the state file. They accept the cluster commands'
 // flags too, so that a script can pass one set to all.
 func localFlags() []urfave.Flag {

@@ -36,7 +36,7 @@ Examples:
 			deleteFlag(daemon.DeleteAlways, "delete the Node, with =`WHEN`: true, false, or terminating for when the provider ends the machine"),
 			cli.DurationFlag("drain-timeout", "let a departure take `TIME`", defaultDrainTimeout),
 			&urfave.BoolFlag{Name: "shutdown-only", Usage: "on SIGTERM outside a shutdown, exit and evict nothing"},
-			kubeletUnitFlag(""), criSocketFlag(), keepSandboxesFlag(),
+			kubeletUnitFlag(""), criSocketFlag(), criUnitFlag(), keepSandboxesFlag(),
 			&urfave.StringFlag{Name: "metrics-address", Usage: "serve Prometheus metrics on `[HOST:]PORT`; without a host, on loopback"},
 			&urfave.BoolFlag{Name: "version", Usage: "print the version", DisableDefaultText: true},
 			cli.InCategory(cloud, cli.ChoiceFlag("platform", "heed the notices of `CLOUD`", append([]string{"none"}, notice.Platforms...)...)),

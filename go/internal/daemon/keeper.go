@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"runtime/debug"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"slipway/internal/announce"
+	"slipway/internal/cleanup"
 	"slipway/internal/cordon"
 	"slipway/internal/cri"
 	"slipway/internal/identity"
@@ -35,18 +37,16 @@ type keeper struct {
 	rejoined types.UID
 	// cluster is the one that last answered, which a new CA changes under the same Node.
 	cluster string
+	// sawNode is whether the Node has existed since the daemon started.
+	sawNode bool
+	// registrationDue fires when a kubelet that has just started should have registered.
+	registrationDue <-chan time.Time
 }
 
 func (d *daemon) keep(ctx context.Context) {
 	k := &keeper{daemon: d, clear: make(chan struct{}, 1)}
-	for k.client == nil {
-		var err error
-		if k.client, err = d.Machine.Connect(); err != nil {
-			k.warn("Waiting for a usable kubeconfig: " + err.Error())
-			if !pause.For(ctx, time.Second) {
-				return
-			}
-		}
+	if !k.connect(ctx) {
+		return
 	}
 	d.workers.Go(func() { k.clearReplaced(ctx) })
 
@@ -63,8 +63,10 @@ func (d *daemon) keep(ctx context.Context) {
 				continue
 			}
 			node, known = kube.Current(update), true
+			k.sawNode = k.sawNode || node != nil
 		case <-d.wake:
 		case <-retry:
+		case <-k.registrationDue:
 		}
 		if retry = nil; !known {
 			continue
@@ -162,7 +164,11 @@ func (k *keeper) clearReplaced(ctx context.Context) {
 			delay = 2 * time.Second
 			continue
 		}
-		slog.Warn(fmt.Sprintf("The former Node's sandboxes are not cleared yet, next try in %s: %v", delay, err))
+		level := slog.LevelWarn
+		if errors.Is(err, cleanup.ErrRuntimeAway) {
+			level = slog.LevelInfo
+		}
+		slog.Log(ctx, level, fmt.Sprintf("The former Node's sandboxes are not cleared yet, next try in %s: %v", delay, err))
 		pause.For(ctx, delay)
 		delay = min(2*delay, time.Hour)
 		k.requestClear()
@@ -202,6 +208,8 @@ func (k *keeper) rejoin(ctx context.Context, stored state.State) error {
 			return fmt.Errorf("cannot restart %s, so that it registers again: %w", k.KubeletUnit, err)
 		}
 		slog.Info(fmt.Sprintf("Restarting %s, because the machine stays after its Node was deleted", k.KubeletUnit))
+	} else if k.awaitsRegistration(ctx) {
+		return nil
 	} else {
 		slog.Warn(fmt.Sprintf("Node %s does not exist, and kubelet registers only when it starts: restart kubelet to rejoin", k.client.Name))
 	}

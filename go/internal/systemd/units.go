@@ -30,6 +30,12 @@ func (u Unit) Time(name string) time.Duration {
 	return time.Duration(min(microseconds, 100*365*24*3600*1e6)) * time.Microsecond
 }
 
+// Moment returns a property that is a point in time.
+func (u Unit) Moment(name string) time.Time {
+	microseconds, _ := u[name].(uint64)
+	return time.UnixMicro(int64(microseconds))
+}
+
 // Command returns the arguments of a service's first command of a kind, such as ExecStart.
 func (u Unit) Command(name string) []string {
 	if commands, _ := u[name].([][]any); len(commands) > 0 && len(commands[0]) > 1 {
