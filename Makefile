@@ -8,13 +8,16 @@ QUICK ?= ^TestReboot$$|^TestAddons[^U]|^TestDNS(Guard|Plain|Registries|Routes)
 
 # Static programs run on the host and in the guest alike, and everything shares one build cache.
 export CGO_ENABLED := 0
+# A Nix shell brings its own programs.
+ifndef IN_NIX_SHELL
 export PATH := $(CACHE)/bin:$(PATH)
+endif
 
-.PHONY: prerequisites build lab demo test lint unit commands race fuzz scenarios eval bench render reference vendor-hashes dist install
+.PHONY: prerequisites build lab demo test lint unit commands race fuzz scenarios eval bench render check-rendered reference vendor-hashes dist install
 .NOTPARALLEL:
 
 build:
-	@command -v go >/dev/null || { echo "go is missing: install Go 1.26.6 or newer" >&2; exit 2; }
+	@command -v go >/dev/null || { echo "go is missing: install Go 1.26 or newer" >&2; exit 2; }
 	set -e; for program in $(PROGRAMS); do packaging/build build $$program; done
 
 prerequisites:
@@ -23,6 +26,15 @@ prerequisites:
 lab: prerequisites
 	@tests/tools/install kubernetes etcd runtime guest $(basename $(notdir $(wildcard tests/tools/*.sh)))
 
+ifdef IN_NIX_SHELL
+demo:
+	nix --extra-experimental-features 'nix-command flakes' run .#demo
+
+test: unit eval
+	@echo "Passed: the unit tests, and the evaluation unless it says that it was skipped."
+	@echo "Not run: the scenarios. 'nix flake check' runs them in NixOS virtual machines."
+	@echo "Not run: tests/commands, which needs root on Debian, outside this shell."
+else
 demo: PROGRAMS = slipway slipway-images
 demo: prerequisites build
 	@tests/tools/install kubernetes etcd runtime guest
@@ -31,15 +43,13 @@ demo: prerequisites build
 
 test: lab unit commands eval
 	@tests/scenarios/run '$(QUICK)'
+endif
 
 lint:
+ifndef IN_NIX_SHELL
 	@tests/tools/install linters
-	go vet -C go ./...
-	go vet -C tests ./...
-	cd go && golangci-lint run
-	cd tests && golangci-lint run
-	shellcheck .ci/run hosts/make-secrets packaging/build packaging/install packaging/stage tests/*/run tests/tools/install tests/tools/guest-init tests/tools/*.sh
-	ruff check --no-cache tests/vm
+endif
+	@tests/lint/run
 
 unit: build
 	go test -C go ./...
@@ -71,6 +81,10 @@ bench: lab build
 
 render:
 	go run -C tests ./generate -hosts '$(HOSTS)' rendered
+
+check-rendered:
+	go run -C tests ./generate -check rendered
+	@echo "tests/rendered and docs/options.md are what Nix evaluates to"
 
 reference: build
 	go run -C tests ./generate reference

@@ -11,20 +11,15 @@
         inherit nixpkgs;
         slipway = self;
       };
-      programs = pkgs: {
-        slipway = pkgs.callPackage ./go/package.nix { };
-        slipway-addons = pkgs.callPackage ./go/package.nix { program = "slipway-addons"; };
-      };
+      programs = pkgs: (import ./. { inherit pkgs; }).packages;
       forEachSystem =
-        make: lib.genAttrs [ "x86_64-linux" "aarch64-linux" ] (system: make nixpkgs.legacyPackages.${system});
+        make:
+        lib.genAttrs [ "x86_64-linux" "aarch64-linux" ] (
+          system: make nixpkgs.legacyPackages.${system}
+        );
     in
     {
-      nixosModules = {
-        default = ./modules;
-        slipway = ./modules;
-      };
-
-      overlays.default = final: _: programs final;
+      inherit (import ./. { }) nixosModules overlays;
 
       packages = forEachSystem (pkgs: programs pkgs // { default = (programs pkgs).slipway; });
 
@@ -34,40 +29,19 @@
       };
 
       devShells = forEachSystem (pkgs: {
-        default = pkgs.mkShellNoCC {
-          packages = [
-            pkgs.gnumake
-            pkgs.go
-            pkgs.golangci-lint
-            pkgs.iproute2
-            pkgs.qemu
-            pkgs.ruff
-            pkgs.shellcheck
-          ];
-        };
+        default = import ./tests/shell.nix { inherit nixpkgs pkgs; };
       });
 
       formatter = forEachSystem (pkgs: pkgs.nixfmt-tree);
 
-      checks = forEachSystem (
-        pkgs:
-        programs pkgs
-        // import ./tests/vm { inherit pkgs; }
-        // lib.optionalAttrs pkgs.stdenv.hostPlatform.isx86_64 {
-          eval = pkgs.writeText "slipway-eval" (
-            import ./tests/eval {
-              inherit nixpkgs;
-              without = [ "docs.nix" ];
-            }
-          );
-        }
-      );
+      checks = forEachSystem (pkgs: import ./tests/checks.nix { inherit nixpkgs pkgs; });
 
       inherit (fleet) colmena;
       nixosConfigurations =
         fleet.nixosConfigurations
         // lib.genAttrs [ "hardware-gpu" "hardware-kernel" "hardware-sriov" ] (
-          name: fleet.nixosConfigurations.worker-1.extendModules { modules = [ ./hosts/${name}.nix ]; }
+          name:
+          fleet.nixosConfigurations.worker-1.extendModules { modules = [ ./hosts/${name}.nix ]; }
         );
     };
 }

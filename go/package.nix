@@ -24,6 +24,8 @@ buildGoModule (finalAttrs: {
     ];
   };
   vendorHash = lib.fileContents ./vendor-hash;
+  # With one name, all the programs and the checks share one copy.
+  overrideModAttrs.name = "slipway-go-modules";
 
   subPackages = map (command: "cmd/${command}") commands;
   env.CGO_ENABLED = 0;
@@ -42,6 +44,9 @@ buildGoModule (finalAttrs: {
     "-funcalign=4"
     "-X slipway/internal/cli.Version=${finalAttrs.version}"
   ];
+
+  # The flake's check `unit` runs the tests, once for all the programs.
+  doCheck = false;
 
   nativeBuildInputs = [ installShellFiles ];
   postInstall = lib.optionalString (stdenv.buildPlatform.canExecute stdenv.hostPlatform) ''

@@ -18,6 +18,9 @@ func TestRenderedFilesComeFromTheCurrentSources(t *testing.T) {
 }
 
 func TestVendorHashesAreCurrent(t *testing.T) {
+	if _, err := os.Stat(checkout.Path("tests", "vendor")); err == nil {
+		t.Skip("Nix has vendored the modules, and has compared them with these hashes itself")
+	}
 	require.NoError(t, vendorHashes(true))
 }
 

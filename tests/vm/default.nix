@@ -5,25 +5,7 @@ let
   inherit (pkgs) lib;
   inherit (import (pkgs.path + "/nixos/tests/ssh-keys.nix") pkgs) snakeOilEd25519PrivateKey snakeOilEd25519PublicKey;
 
-  program = pkgs.buildGoModule {
-    name = "slipway-scenarios";
-    src = lib.fileset.toSource {
-      root = ../.;
-      fileset = lib.fileset.unions [
-        ../commands
-        ../generate
-        ../go.mod
-        ../go.sum
-        ../lab
-        ../scenarios
-      ];
-    };
-    vendorHash = lib.fileContents ../vendor-hash;
-    env.CGO_ENABLED = 0;
-    buildPhase = "go test -c -o $out/bin/scenarios ./scenarios";
-    dontInstall = true;
-    doCheck = false;
-  };
+  program = pkgs.callPackage ../package.nix { };
 
   checkout = lib.fileset.toSource {
     root = ../..;
