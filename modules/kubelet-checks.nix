@@ -21,6 +21,11 @@ let
 in
 {
   config = lib.mkIf cfg.enable {
+    warnings = lib.optional (!cfg.settings ? clusterDNS) ''
+      Pods on this node will not resolve Services. Set services.slipway.kubelet.settings.clusterDNS
+      to the address of the Service kube-system/kube-dns, or to [ ] if the cluster has no DNS.
+    '';
+
     assertions = [
       {
         assertion = !config.services.kubernetes.kubelet.enable && !config.services.k3s.enable;
