@@ -16,7 +16,7 @@ in
     install.flannel = {
       namespace = "kube-flannel";
       needs = [ "kube-proxy" ];
-      pre = [ "${pkgs.flannel.src}/Documentation/kube-flannel.yml" ];
+      pre = [ "${import ./addons/flannel.nix pkgs}" ];
     };
 
     install.coredns = {
@@ -47,7 +47,7 @@ in
     };
   };
 
-  # Kueue extends the API, and its server must be able to tell that a request comes from the API server.
+  # Kueue extends the API, and must be able to tell that a request comes from the API server.
   services.kubernetes.apiserver = {
     proxyClientCertFile = secret "front-proxy-client.crt";
     proxyClientKeyFile = secret "front-proxy-client.key";

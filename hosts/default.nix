@@ -1,21 +1,37 @@
 # One definition of the fleet, as nixos-rebuild and as colmena read it.
-{ nixpkgs, slipway }:
+{
+  nixpkgs,
+  slipway,
+  ownFiles ? ./machines,
+}:
 let
   inherit (nixpkgs) lib;
   system = "x86_64-linux";
   machines = import ./machines.nix;
 
+  # The machine's disks, boot loader, network and SSH keys, as it was installed with them.
+  ownModule =
+    name:
+    let
+      file = ownFiles + "/${name}/configuration.nix";
+    in
+    if builtins.pathExists file then file else ./placeholder.nix;
+
   modules = name: machine: [
     slipway.nixosModules.default
     machine.module
+    (ownModule name)
     {
-      networking.hostName = name;
-      nixpkgs.hostPlatform = lib.mkDefault system;
+      # The certificates have this name, whichever the machine was installed with.
+      networking.hostName = lib.mkForce name;
+      nixpkgs.hostPlatform = lib.mkOptionDefault system;
     }
   ];
 in
 {
-  nixosConfigurations = lib.mapAttrs (name: machine: lib.nixosSystem { modules = modules name machine; }) machines;
+  nixosConfigurations = lib.mapAttrs (
+    name: machine: lib.nixosSystem { modules = modules name machine; }
+  ) machines;
 
   colmena = {
     meta.nixpkgs = nixpkgs.legacyPackages.${system};
@@ -36,7 +52,7 @@ in
           ];
           # The default, /run/keys, is empty after a reboot.
           destDir = "/var/lib/secrets";
-          permissions = config.systemd.tmpfiles.settings.fleet-secrets."/var/lib/secrets/${file}".z.mode;
+          permissions = if lib.hasSuffix ".crt" file then "0644" else "0600";
         }) config.fleet.secrets;
       };
     }

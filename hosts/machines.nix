@@ -1,4 +1,5 @@
-# Each machine by host name: its address, and its own module.
+# Each machine by host name: the address that it already has, and its role.
+# Its own configuration.nix and hardware-configuration.nix go in machines/<name>/.
 {
   control-plane = {
     address = "192.0.2.10";

@@ -57,8 +57,11 @@ spec:
           livenessProbe:
             httpGet: {path: /health, port: 8080}
             initialDelaySeconds: 60
+            timeoutSeconds: 5
+            failureThreshold: 5
           readinessProbe:
             httpGet: {path: /ready, port: 8181}
+            timeoutSeconds: 5
           resources:
             requests: {cpu: 100m, memory: 70Mi}
           securityContext:

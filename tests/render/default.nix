@@ -124,3 +124,6 @@ let
   );
 in
 lib.genAttrs (lib.filter (name: builtins.match hosts name != null) names) render
+// lib.optionalAttrs (builtins.match hosts "example" != null) {
+  example = import ./example.nix { inherit nixpkgs pkgs; };
+}

@@ -80,3 +80,6 @@ lib.mapAttrs' (name: test: lib.nameValuePair "vm-${name}" (scenario name test)) 
   TestShutdownWithoutTheAPIServer.host = "worker";
   TestUnorderedNetworkClearsNothing.host = "unordered";
 }
+// {
+  vm-fleet = import ./fleet.nix { inherit pkgs; };
+}
