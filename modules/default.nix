@@ -12,6 +12,8 @@
     ./kubelet-checks.nix
     ./kubelet-credential.nix
     ./leave.nix
+    ./network.nix
+    ./network-pods.nix
     ./node-system.nix
     ./ordering.nix
     ./other-kubelets.nix

@@ -31,14 +31,6 @@ in
       "net.ipv4.ip_forward" = preferred 1;
     };
 
-    networking.dhcpcd.denyInterfaces = [
-      "cali*"
-      "cilium_*"
-      "cni*"
-      "flannel*"
-      "lxc*"
-    ];
-
     systemd.tmpfiles.settings.slipway-paths = lib.mkIf cfg.conventionalPaths {
       "/usr/local/bin".L.argument = "/run/current-system/sw/bin";
     };

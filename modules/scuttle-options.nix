@@ -2,8 +2,6 @@
 let
   slipway = config.services.slipway;
   slipwayTypes = import ./types.nix { inherit lib; };
-
-  isWireGuard = unit: builtins.match "(wireguard|wg-quick)-.+" unit != null;
 in
 {
   options.services.slipway.scuttle = {
@@ -11,7 +9,9 @@ in
       type = lib.types.bool;
       default = slipway.enable;
       defaultText = lib.literalExpression "config.services.slipway.enable";
-      description = "Whether to drain the node at shutdown, and clear what a deleted Node leaves behind.";
+      description = ''
+        Whether to drain the node at shutdown, and clear what a deleted Node leaves behind.
+      '';
     };
 
     package = lib.mkOption {
@@ -90,8 +90,8 @@ in
       type = lib.types.nullOr slipwayTypes.unit;
       default = "containerd.service";
       description = ''
-        The unit that runs the container runtime: `kubeletService` itself where the runtime is its child,
-        as with k3s, or null if there is none to order against.
+        The unit that runs the container runtime: `kubeletService` itself where the runtime is its
+        child, as with k3s, or null if there is none to order against.
       '';
     };
 
@@ -104,12 +104,13 @@ in
     apiUnits = lib.mkOption {
       type = lib.types.listOf slipwayTypes.unit;
       default =
-        lib.optional config.services.tailscale.enable "tailscaled.service"
-        ++ lib.filter isWireGuard (lib.attrNames config.systemd.services)
-        ++ lib.optional config.services.kubernetes.apiserver.enable "kube-apiserver.service"
+        lib.optional config.services.kubernetes.apiserver.enable "kube-apiserver.service"
         ++ lib.optional config.services.etcd.enable "etcd.service";
-      defaultText = lib.literalMD "the units of Tailscale, WireGuard, kube-apiserver and etcd, where enabled";
-      description = "Local units through which the API server is reached. They stop after both of scuttle's units.";
+      defaultText = lib.literalMD "the units of kube-apiserver and etcd, where enabled";
+      description = ''
+        Local units that serve the API. They stop after both of scuttle's units. Those that carry
+        the network, tunnels included, do so whatever this lists: see `networkUnits`.
+      '';
     };
 
     evictLast = lib.mkOption {
@@ -118,7 +119,8 @@ in
       example = [ "rook-ceph:app=rook-ceph-osd" ];
       description = ''
         Pods to evict only once all others are gone and their volumes released, each written as
-        `LABELS`, `NAMESPACE:LABELS` or `NAMESPACE:`, with the labels as kubectl's `--selector` takes them.
+        `LABELS`, `NAMESPACE:LABELS` or `NAMESPACE:`, with the labels as kubectl's `--selector`
+        takes them.
       '';
     };
 
@@ -140,7 +142,9 @@ in
         "gcp"
       ];
       default = "none";
-      description = "The cloud whose notices start a departure. With `none`, no metadata service is asked.";
+      description = ''
+        The cloud whose notices start a departure. With `none`, no metadata service is asked.
+      '';
     };
 
     rebalance = lib.mkOption {

@@ -1,6 +1,6 @@
 # The units that take a node down. systemd stops them in the reverse of their start order:
 #
-#   network, apiUnits → runtime → containers' scopes → scuttle-clear-pods → kubelet → scuttle
+#   network, apiUnits → runtime → pods' scopes → scuttle-clear-pods → kubelet → scuttle
 #
 # Where one unit is both kubelet and the runtime, as with k3s, it has the runtime's place.
 {
@@ -24,6 +24,7 @@ let
   network = [
     "network-online.target"
     "nss-lookup.target"
+    "slipway-network.target"
   ]
   ++ cfg.apiUnits;
   runtime = lib.optional (cfg.criService != null) cfg.criService;
@@ -50,7 +51,11 @@ let
     webhook-file = cfg.slack.webhookFile;
   };
 
-  metricsHost = if lib.hasInfix ":" cfg.metrics.address then "[${cfg.metrics.address}]" else cfg.metrics.address;
+  metricsHost =
+    let
+      inherit (cfg.metrics) address;
+    in
+    if lib.hasInfix ":" address then "[${address}]" else address;
 
   daemonFlags = given {
     kubelet-unit = cfg.kubeletService;
@@ -59,7 +64,8 @@ let
     platform = if cfg.platform == "none" then null else cfg.platform;
     rebalance = if cfg.rebalance then true else null;
     metadata-url = cfg.metadataUrl;
-    metrics-address = if cfg.metrics.enable then "${metricsHost}:${toString cfg.metrics.port}" else null;
+    metrics-address =
+      if cfg.metrics.enable then "${metricsHost}:${toString cfg.metrics.port}" else null;
   };
 
   toArgs =
@@ -67,7 +73,9 @@ let
     lib.concatLists (
       lib.mapAttrsToList (
         name: values:
-        map (value: "--${name}=${if lib.isBool value then lib.boolToString value else value}") (lib.toList values)
+        map (value: "--${name}=${if lib.isBool value then lib.boolToString value else value}") (
+          lib.toList values
+        )
       ) flags
     );
 
@@ -90,7 +98,10 @@ let
   # The dash keeps a doubtful verdict from failing a boot or a deploy. The journal has the reason.
   clearPods =
     timeout:
-    "-" + command "clear-pods" (lib.optional (!bundled) "--kubelet-stopped" ++ [ "--timeout=${toString timeout}s" ]);
+    "-"
+    + command "clear-pods" (
+      lib.optional (!bundled) "--kubelet-stopped" ++ [ "--timeout=${toString timeout}s" ]
+    );
 in
 {
   config = lib.mkIf cfg.enable {
@@ -113,6 +124,7 @@ in
       wantedBy = [ "multi-user.target" ];
       wants = [
         "network-online.target"
+        "slipway-network.target"
         "systemd-logind.service"
       ];
       # The drain needs kubelet to stop the pods that it evicts.
@@ -145,7 +157,10 @@ in
       wantedBy = [ cfg.kubeletService ];
       partOf = [ cfg.kubeletService ];
       before = lib.optional (!bundled) cfg.kubeletService;
-      wants = [ "network-online.target" ];
+      wants = [
+        "network-online.target"
+        "slipway-network.target"
+      ];
       # It must still reach the API server and the runtime when it stops.
       after = runtime ++ network;
       # A deploy, or a rollback to a system without Slipway, is no reason to run ExecStop.
@@ -155,7 +170,7 @@ in
       serviceConfig = confinement.online // {
         Type = "oneshot";
         RemainAfterExit = true;
-        # A bundled kubelet is running by now, so it falls to the daemon to clear what a former Node left.
+        # A bundled kubelet is running by now, so the daemon must clear what a former Node left.
         ExecStart = lib.mkIf (!bundled) (clearPods clearAtStartTimeout);
         ExecStop = clearPods clearTimeout;
         TimeoutStartSec = clearAtStartTimeout + margin;
@@ -166,7 +181,7 @@ in
 
     systemd.services.containerd = lib.mkIf slipway.containerd.enable { after = cfg.apiUnits; };
 
-    # Without this, systemd signals every container as soon as a shutdown begins, before any ExecStop.
+    # Without this, systemd signals every container as a shutdown begins, before any ExecStop.
     systemd.units."cri-containerd-.scope" = {
       overrideStrategy = "asDropin";
       text = ''

@@ -40,29 +40,12 @@ in
       && 1530 + (clear config).serviceConfig.TimeoutStopSec < 1800;
   };
 
-  "tunnels and a local control plane outlast both units" = {
-    module = system {
-      services.tailscale.enable = true;
-      services.etcd.enable = true;
-      networking.wg-quick.interfaces.wg0.configFile = "/var/lib/secrets/wg0.conf";
-      networking.wireguard.interfaces.wg1.privateKeyFile = "/var/lib/secrets/wg1.key";
-    };
+  "a local control plane outlasts both units" = {
+    module = system { services.etcd.enable = true; };
     check =
       config:
-      lib.all
-        (
-          unit:
-          hasAll [
-            "tailscaled.service"
-            "wg-quick-wg0.service"
-            "wireguard-wg1.service"
-            "etcd.service"
-          ] unit.after
-        )
-        [
-          (daemon config)
-          (clear config)
-        ]
+      lib.elem "etcd.service" (daemon config).after
+      && lib.elem "etcd.service" (clear config).after
       && lib.hasInfix "--control-plane" (daemon config).serviceConfig.ExecStart;
   };
 

@@ -27,9 +27,11 @@ in
       ];
       serviceConfig = {
         ExecStart = toString [
-          "/bin/sh -c 'containerd --config ${config.virtualisation.containerd.args.config} & runtime=$$!;"
+          "/bin/sh -c 'containerd --config ${config.virtualisation.containerd.args.config} &"
+          "runtime=$$!;"
           "until ctr version; do sleep 1; done;"
-          "${kubelet.package}/bin/kubelet --config=/etc/slipway/kubelet.json --hostname-override=${kubelet.nodeName} ${toString kubelet.extraArgs} &"
+          "${kubelet.package}/bin/kubelet --config=/etc/slipway/kubelet.json"
+          "--hostname-override=${kubelet.nodeName} ${toString kubelet.extraArgs} &"
           ''trap "kill $$runtime $$!; wait; exit" TERM; wait' ''
         ];
         ExecStartPost = "/bin/sh -c 'until ctr version; do sleep 1; done'";

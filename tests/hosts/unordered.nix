@@ -3,6 +3,8 @@
 {
   services.slipway.scuttle.delete = true;
 
+  systemd.targets.slipway-network.after = lib.mkForce [ ];
+
   systemd.services = {
     containerd.after = lib.mkForce [
       "dbus.service"

@@ -35,7 +35,7 @@ func (l *Lab) NewContainer(t testing.TB, host string) *Container {
 	MustRun(t, "debugfs", "-R", "rdump / "+root, filepath.Join(CacheDir(), "guest", "root.img"))
 
 	extra := Files{"/usr/bin/kubelet": {Text: "#!/bin/sh\nexec sleep infinity\n"}}
-	for _, unit := range []string{"lab-network", "ssh", "systemd-modules-load", "systemd-sysctl", "systemd-remount-fs"} {
+	for _, unit := range []string{"ssh", "systemd-modules-load", "systemd-remount-fs", "systemd-sysctl", "systemd-udev-trigger"} {
 		extra["/etc/systemd/system/"+unit+".service"] = checkout.File{Link: "/dev/null"}
 	}
 	unused, err := ssh.NewPublicKey(make(ed25519.PublicKey, ed25519.PublicKeySize))

@@ -5,7 +5,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/kubernetes"
@@ -89,7 +88,8 @@ func StartControlPlane(t testing.TB, options ControlPlaneOptions) *ControlPlane 
 	}, options.Flags...)...))
 
 	cp.Cluster = Connect(t, cp.UserKubeconfig(t, "admin", "system:masters"))
-	Eventually(t, 3*time.Minute, "the API server", func() bool {
+	// In a NixOS VM test the control plane may be emulated too.
+	Eventually(t, 2*Patience, "the API server", func() bool {
 		require.False(t, cp.APIServer.Exited(), "kube-apiserver exited")
 		api := cp.Discovery().RESTClient()
 		return api.Get().AbsPath("/readyz").Do(t.Context()).Error() == nil &&

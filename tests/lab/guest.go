@@ -76,7 +76,7 @@ var unneededUnits = []string{
 	"modprobe@.service", "sshd-keygen.service", "sys-fs-fuse-connections.mount", "sys-kernel-config.mount",
 	"sys-kernel-debug.mount", "sys-kernel-tracing.mount", "systemd-binfmt.service", "systemd-hwdb-update.service",
 	"systemd-journal-catalog-update.service", "systemd-sysusers.service", "systemd-udev-load-credentials.service",
-	"systemd-udev-trigger.service", "systemd-update-done.service",
+	"systemd-update-done.service",
 }
 
 // guestFiles returns all that distinguishes a guest from the plain Debian root.
@@ -88,7 +88,6 @@ func guestFiles(t testing.TB, host string, key ssh.PublicKey, secrets, extra Fil
 	files["/usr/bin/slipway"] = ReadFile(t, Tool(t, "slipway"))
 	files["/usr/bin/slipway-images"] = ReadFile(t, Tool(t, "slipway-images"))
 	files["/root/.ssh/authorized_keys"] = checkout.File{Text: string(ssh.MarshalAuthorizedKey(key))}
-	files["/etc/systemd/system/network-online.target.wants/lab-network.service"] = checkout.File{Link: "../lab-network.service"}
 	for _, unit := range unneededUnits {
 		files["/etc/systemd/system/"+unit] = checkout.File{Link: "/dev/null"}
 	}
@@ -124,7 +123,6 @@ func startGuest(t testing.TB, host string, secrets Files, options GuestOptions) 
 	disk, console := filepath.Join(dir, "disk.qcow2"), filepath.Join(dir, "console")
 	node := newNode(options.number, host, key)
 	files := guestFiles(t, host, key.PublicKey(), secrets, options.Files)
-	files["/etc/lab-address"] = checkout.File{Text: "ADDRESS=" + node.address + "\n"}
 	payload := WriteFile(t, filepath.Join(dir, "files.tar"), files.Tar(t))
 	MustRun(t, "qemu-img", "create", "-f", "qcow2", "-F", "raw", "-b", filepath.Join(base, "root.img"), disk)
 

@@ -75,9 +75,18 @@ func Image(t testing.TB, name string, files Files, command ...string) []byte {
 // BusyboxImage returns the archive of an image that serves as pause and as workload.
 func BusyboxImage(t testing.TB, name string) []byte {
 	t.Helper()
-	files := Files{"bin/busybox": ReadFile(t, filepath.Join(CacheDir(), "guest", "busybox"))}
+	files := Files{"bin/busybox": ReadFile(t, busybox(t))}
 	for _, applet := range []string{"sh", "sleep"} { // Its shell finds the other applets by itself.
 		files["bin/"+applet] = checkout.File{Link: "busybox"}
 	}
 	return Image(t, name, files, "sleep", "1000000")
+}
+
+// busybox returns the path of the guest's busybox, or where there is no guest, of the machine's own.
+func busybox(t testing.TB) string {
+	t.Helper()
+	if Attached() {
+		return Tool(t, "busybox")
+	}
+	return filepath.Join(CacheDir(), "guest", "busybox")
 }

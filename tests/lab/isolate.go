@@ -28,7 +28,7 @@ func Main(run func() int) {
 }
 
 func isolate(run func() int) (int, error) {
-	if attached() {
+	if Attached() {
 		return run(), nil
 	}
 	if os.Getenv(isolatedVariable) != "" {
@@ -57,5 +57,5 @@ func isolate(run func() int) (int, error) {
 	return child.ProcessState.ExitCode(), nil
 }
 
-// attached reports whether a NixOS VM test has booted the node for us.
-func attached() bool { return os.Getenv(attachedVariable) != "" }
+// Attached reports whether a NixOS VM test has booted the node for us.
+func Attached() bool { return os.Getenv(attachedVariable) != "" }

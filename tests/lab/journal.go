@@ -20,6 +20,51 @@ type Entry struct {
 	Line string // "identifier: message"
 }
 
+// record is the fields of a message. One that is binary or given twice comes as a list.
+type record struct {
+	Message    any    `json:"MESSAGE"`
+	Sender     string `json:"SYSLOG_IDENTIFIER"`
+	Sent       string `json:"_SOURCE_REALTIME_TIMESTAMP"`
+	Received   string `json:"__REALTIME_TIMESTAMP"`
+	Unit       any    `json:"UNIT"`
+	UnitResult string `json:"UNIT_RESULT"`
+	JobType    string `json:"JOB_TYPE"`
+	JobResult  string `json:"JOB_RESULT"`
+}
+
+// jobVerbs are for a job's beginning and its success. A restart turns into a start job once it has stopped.
+var jobVerbs = map[string]struct{ begun, done string }{
+	"start":   {"Starting", "Started"},
+	"stop":    {"Stopping", "Stopped"},
+	"restart": {"Stopping", "Stopped"},
+	"reload":  {"Reloading", "Reloaded"},
+}
+
+// line words systemd's reports on jobs from their fields, as in "systemd: Stopped kubelet.service". Its own
+// text names a unit in the way that its build chose, in nixpkgs by the description alone.
+func (r record) line() string {
+	text := fmt.Sprint(r.Message)
+	unit, aboutUnit := r.Unit.(string)
+	verbs, aboutJob := jobVerbs[r.JobType]
+	switch {
+	case r.Sender != "systemd" || !aboutUnit:
+	case r.UnitResult == "timeout":
+		text = unit + ": timed out"
+	case !aboutJob:
+	case r.JobResult == "":
+		text = verbs.begun + " " + unit
+	case r.JobResult == "timeout":
+		text = fmt.Sprintf("%s: the %s job timed out", unit, r.JobType)
+	case r.JobResult != "done":
+		text = fmt.Sprintf("%s: the %s job ended with the result %s", unit, r.JobType, r.JobResult)
+	case strings.Contains(text, " skipped"): // No field tells an unmet condition from a start.
+		text = "Skipped " + unit
+	default:
+		text = verbs.done + " " + unit
+	}
+	return r.Sender + ": " + text
+}
+
 // Journal is a node's messages in the order in which they were sent.
 type Journal []Entry
 
@@ -27,20 +72,15 @@ type Journal []Entry
 func (n *Node) Journal(t testing.TB, boot int) Journal {
 	t.Helper()
 	out := n.Run(t, fmt.Sprintf("journalctl --boot=%d -t systemd -t systemd-logind -t slipway -t pod -t lab "+
-		"--output=json --output-fields=MESSAGE,SYSLOG_IDENTIFIER,_SOURCE_REALTIME_TIMESTAMP", boot))
+		"--output=json --output-fields=MESSAGE,SYSLOG_IDENTIFIER,UNIT,UNIT_RESULT,JOB_TYPE,JOB_RESULT,_SOURCE_REALTIME_TIMESTAMP", boot))
 	n.keepForFailure(t, boot)
 	var journal Journal
 	for line := range strings.Lines(out) {
-		var fields struct {
-			Message  any    `json:"MESSAGE"`
-			Sender   string `json:"SYSLOG_IDENTIFIER"`
-			Sent     string `json:"_SOURCE_REALTIME_TIMESTAMP"`
-			Received string `json:"__REALTIME_TIMESTAMP"`
-		}
+		var fields record
 		require.NoError(t, json.Unmarshal([]byte(line), &fields))
 		microseconds, err := strconv.ParseInt(cmp.Or(fields.Sent, fields.Received), 10, 64)
 		require.NoError(t, err)
-		journal = append(journal, Entry{time.UnixMicro(microseconds), fmt.Sprint(fields.Sender, ": ", fields.Message)})
+		journal = append(journal, Entry{time.UnixMicro(microseconds), fields.line()})
 	}
 	slices.SortStableFunc(journal, func(a, b Entry) int { return a.Time.Compare(b.Time) })
 	return journal
@@ -90,7 +130,7 @@ func (j Journal) RequireNone(t testing.TB, pattern string) {
 
 // story leaves out the units that have nothing to do with Kubernetes.
 func (j Journal) story() Journal {
-	return j.Matching(`^(slipway|pod|lab|systemd-logind):|scuttle|slipway|kubelet|containerd\.service|[Nn]etwork|cycle`)
+	return j.Matching(`^(slipway|pod|lab|systemd-logind):|scuttle|slipway|kubelet|containerd\.service|[Nn]etwork|netdev|dhcpcd|cycle|timed out`)
 }
 
 // String is a timeline, in seconds from the first entry.

@@ -38,7 +38,7 @@ func Join(t testing.TB, host string) *Lab {
 // New starts the lab's network and a whole control plane, with the manifests that Slipway ships.
 func New(t testing.TB) *Lab {
 	t.Helper()
-	if !attached() {
+	if !Attached() {
 		startNetwork(t)
 	}
 	l := &Lab{ControlPlane: StartControlPlane(t, ControlPlaneOptions{Address: ControlPlaneAddress, Port: "6443"})}
@@ -64,15 +64,17 @@ func (l *Lab) BootSecond(t testing.TB, host string) *Lab {
 }
 
 func newNode(number int, host string, key ssh.Signer) *Node {
-	return &Node{Name: fmt.Sprint("worker-", number), address: fmt.Sprint("192.168.1.", number+1), key: key, generation: host}
+	return &Node{Name: fmt.Sprint("worker-", number), address: nodeAddress(number), key: key, generation: host}
 }
+
+func nodeAddress(number int) string { return fmt.Sprint("192.168.1.", number+1) }
 
 func (l *Lab) boot(t testing.TB, host string, options GuestOptions) {
 	t.Helper()
 	node := newNode(options.number, host, nil)
 	MustRun(t, "ip", "route", "replace", fmt.Sprintf("10.244.%d.0/24", options.number), "via", node.address)
 	secrets := l.secrets(t, node.Name)
-	if attached() {
+	if Attached() {
 		l.attach(t, node, secrets)
 	} else {
 		l.Node = startGuest(t, host, secrets, options)

@@ -68,12 +68,15 @@ func planSwitch(from, to Files, active []string) (plan SwitchPlan) {
 func (n *Node) Switch(t testing.TB, host string) *SwitchPlan {
 	t.Helper()
 	defer func() { n.generation = host }()
-	if attached() {
+	if Attached() {
 		system := "/run/booted-system"
 		if host != os.Getenv(attachedVariable) {
 			system += "/specialisation/" + host
 		}
-		n.Run(t, system+"/bin/switch-to-configuration test")
+		if out, err := n.Try(system + "/bin/switch-to-configuration test 2>&1"); err != nil {
+			state, _ := n.Try("systemctl list-units --state=failed,activating --no-pager; journalctl --boot --lines=80 --no-hostname")
+			t.Fatalf("the deploy failed: %v\nAll that it said:\n%s\nUnits that are not up, and the end of the journal:\n%s", err, out, state)
+		}
 		return nil
 	}
 	systemctl := func(verb string, units ...string) {

@@ -25,6 +25,46 @@ let
     assert builtins.toJSON (builtins.fromTOML text) == builtins.toJSON settings;
     text;
 
+  toTmpfiles =
+    paths:
+    let
+      line =
+        path: rule:
+        lib.trim (toString [
+          rule.type
+          path
+          rule.mode
+          rule.user
+          rule.group
+          rule.age
+          rule.argument
+        ]);
+    in
+    lib.concatLines (
+      lib.concatLists (lib.mapAttrsToList (path: lib.mapAttrsToList (_: line path)) paths)
+    );
+
+  storePath = path: builtins.unsafeDiscardStringContext (lib.trim (toString path));
+
+  # The files that a build would make of a service's `script`, `preStop` and their like.
+  scripts =
+    service:
+    let
+      keys = {
+        preStart = "ExecStartPre";
+        script = "ExecStart";
+        postStart = "ExecStartPost";
+        reload = "ExecReload";
+        preStop = "ExecStop";
+        postStop = "ExecStopPost";
+      };
+      commands = key: map storePath (lib.toList service.serviceConfig.${key});
+      path = key: lib.findFirst (lib.hasInfix "-unit-script-") null (commands key);
+    in
+    lib.mapAttrs' (
+      option: key: lib.nameValuePair (path key) "#!/bin/bash\nset -e\n${service.${option}}"
+    ) (lib.filterAttrs (option: _: service.${option} != "") keys);
+
   render =
     host:
     let
@@ -49,19 +89,30 @@ let
       pick = names: lib.filterAttrs (name: value: lib.elem name names && (value.enable or true));
       forEach = attrs: make: lib.concatMapAttrs make attrs;
 
+      inherit (config.lab.render) packagedUnits;
       units = pick (
         ourNames options.systemd.units
         ++ map (name: "${name}.service") (ourNames options.systemd.services)
+        ++ map (name: "${name}.target") (ourNames options.systemd.targets)
         ++ map (name: "${name}.timer") (ourNames options.systemd.timers)
         ++ map (name: "${name}.path") (ourNames options.systemd.paths)
         ++ config.lab.render.units
+        ++ packagedUnits
       ) config.systemd.units;
+      services = lib.filterAttrs (name: _: units ? "${name}.service") config.systemd.services;
+      etc = pick (ourNames options.environment.etc ++ config.lab.render.etc) config.environment.etc;
+      tmpfiles = pick (ourNames options.systemd.tmpfiles.settings) config.systemd.tmpfiles.settings;
 
       # NixOS makes a drop-in of its settings for a unit that a package ships.
       isDropIn =
         name: unit:
         unit.overrideStrategy == "asDropin"
-        || (lib.hasSuffix ".service" name && builtins.match ".*\nExec(Start|Stop)=.*" unit.text == null);
+        || lib.elem name packagedUnits
+        || (lib.hasSuffix ".service" name && !hasCommand unit);
+      hasCommand = unit: builtins.match ".*\nExec(Start|Stop)=.*" unit.text != null;
+      unitPath =
+        name: unit:
+        "/etc/systemd/system/${name}${lib.optionalString (isDropIn name unit) ".d/overrides.conf"}";
 
       links =
         name: suffix: owners:
@@ -71,50 +122,38 @@ let
 
       texts = {
         "/etc/systemd/logind.conf" = config.environment.etc."systemd/logind.conf".text;
-        "/etc/modules-load.d/nixos.conf" = lib.concatLines (lib.concatLists (ours options.boot.kernelModules));
+        "/etc/modules-load.d/nixos.conf" = lib.concatLines (
+          lib.concatLists (ours options.boot.kernelModules)
+        );
         "/etc/sysctl.d/60-nixos.conf" = lib.concatMapStrings (
           name: "${name}=${toString config.boot.kernel.sysctl.${name}}\n"
         ) (ourNames options.boot.kernel.sysctl);
-        ${builtins.unsafeDiscardStringContext config.virtualisation.containerd.args.config} =
+        ${storePath config.virtualisation.containerd.args.config} =
           toTOML config.virtualisation.containerd.settings;
       }
-      // forEach (pick (ourNames options.environment.etc ++ config.lab.render.etc) config.environment.etc) (
-        _: file: { "/etc/${file.target}" = if file.text != null then file.text else file.source.text; }
+      // forEach etc (
+        _: file: { "/etc/${file.target}" = lib.defaultTo file.source.text file.text; }
       )
-      // forEach (pick (ourNames options.systemd.tmpfiles.settings) config.systemd.tmpfiles.settings) (
-        name: paths: {
-          "/etc/tmpfiles.d/${name}.conf" = lib.concatStrings (
-            lib.flatten (
-              lib.mapAttrsToList (
-                path:
-                lib.mapAttrsToList (
-                  _: rule: "${lib.trim "${rule.type} ${path} ${rule.mode} ${rule.user} ${rule.group} ${rule.age} ${rule.argument}"}\n"
-                )
-              ) paths
-            )
-          );
-        }
-      )
-      // forEach units (
-        name: unit: {
-          "/etc/systemd/system/${name}${lib.optionalString (isDropIn name unit) ".d/overrides.conf"}" = unit.text;
-        }
-      )
+      // forEach tmpfiles (name: paths: { "/etc/tmpfiles.d/${name}.conf" = toTmpfiles paths; })
+      // forEach units (name: unit: { ${unitPath name unit} = unit.text; })
+      // forEach services (_: scripts)
       # Without their hashes, only their content tells that these have changed.
-      // forEach (lib.filterAttrs (name: service: units ? "${name}.service" && service.restartTriggers != [ ]) config.systemd.services) (
+      // forEach (lib.filterAttrs (_: service: service.restartTriggers != [ ]) services) (
         _: service: {
-          ${builtins.unsafeDiscardStringContext service.unitConfig.X-Restart-Triggers} = toString service.restartTriggers;
+          ${storePath service.unitConfig.X-Restart-Triggers} = toString service.restartTriggers;
         }
       )
       // config.lab.render.files;
 
       failed = lib.filter (check: !check.assertion) (lib.concatLists (ours options.assertions));
     in
-    assert lib.assertMsg (failed == [ ]) "${host}: ${lib.concatMapStrings (check: check.message) failed}";
+    assert lib.assertMsg (
+      failed == [ ]
+    ) "${host}: ${lib.concatMapStrings (check: check.message) failed}";
     lib.mapAttrs (_: text: { inherit text; }) texts
     // forEach units (
       name: unit:
-      lib.optionalAttrs (!isDropIn name unit) (
+      lib.optionalAttrs (!isDropIn name unit || lib.elem name packagedUnits) (
         links name "wants" unit.wantedBy // links name "requires" unit.requiredBy
       )
     );

@@ -14,8 +14,13 @@ let
     options
     ;
 
-  oneLine = text: toString (lib.filter (word: lib.isString word && word != "") (builtins.split "[[:space:]]+" text));
-  show = value: if value._type == "literalMD" then oneLine value.text else "`${oneLine value.text}`";
+  oneLine =
+    text:
+    toString (
+      lib.filter (word: lib.isString word && word != "") (builtins.split "[[:space:]]+" text)
+    );
+  show =
+    value: if value._type == "literalMD" then oneLine value.text else "`${oneLine value.text}`";
 
   entry = option: ''
 
@@ -35,5 +40,7 @@ in
   All are under `services.slipway`. `make render` writes this page from the modules.
 ''
 + lib.concatMapStrings entry (
-  lib.filter (option: option.visible && !option.internal) (lib.optionAttrSetToDocList options.services.slipway)
+  lib.filter (option: option.visible && !option.internal) (
+    lib.optionAttrSetToDocList options.services.slipway
+  )
 )

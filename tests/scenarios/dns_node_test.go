@@ -96,7 +96,10 @@ func TestDNSColdNode(t *testing.T) {
 	lease := resolvconfAdd("-a eth0.dhcp", "nameserver "+providerAddress)
 	n := bootColdNode(t, "dns", lab.Files{
 		"/lab-lease": {Text: "#!/bin/sh\n" + lease},
-		"/etc/systemd/system/lab-network.service.d/lease.conf": {Text: "[Unit]\nAfter=resolvconf.service\n[Service]\nExecStart=/lab-lease\n"},
+		"/etc/systemd/system/lab-lease.service": {
+			Text: "[Unit]\nAfter=resolvconf.service\n[Service]\nType=oneshot\nRemainAfterExit=true\nExecStart=/lab-lease\n",
+		},
+		"/etc/systemd/system/network-online.target.wants/lab-lease.service": {Link: "../lab-lease.service"},
 		registrySecret: {Text: "robot:first\n"},
 	})
 	const containerdPID = "systemctl show --property=MainPID containerd"

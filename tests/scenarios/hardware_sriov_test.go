@@ -48,7 +48,7 @@ func TestHardwareSRIOVRebootsOnceAndBindsFunctions(t *testing.T) {
 		before.RequireNone(t, kubeletStart)
 		before.From(t, "lacks the required arguments intel_iommu=on iommu=pt: rebooting once")
 		require.Empty(t, l.Node.Run(t, "journalctl --boot=-1 --quiet --identifier=kubelet"))
-		l.Node.Journal(t, 0).RequireOrder(t, `Finished slipway-prepare\.service`, kubeletStart)
+		l.Node.Journal(t, 0).RequireOrder(t, `Started slipway-prepare\.service`, kubeletStart)
 	})
 
 	step("the pages and devices are as declared", func(t *testing.T) {

@@ -28,7 +28,7 @@ var (
 
 const (
 	leaving        = `slipway: Node worker-1 is leaving`
-	networkStopped = `systemd: Stopped target network-online\.target`
+	networkStopped = `systemd: Stopped network-online\.target`
 	stopTimedOut   = `systemd: .*(timed out|ordering cycle)`
 )
 
@@ -86,9 +86,10 @@ func TestReboot(t *testing.T) {
 	say("==> systemctl reboot")
 	l.Node.Reboot(t, "systemctl reboot")
 	journal := l.Node.Journal(t, -1)
-	steps := `^pod:|^slipway: (Node|Cordoned|Evicted|Drained|Deleted|Removing|All)|Stopped (kubelet|containerd)\.service|` + networkStopped
+	steps := `^pod:|^slipway: (Node|Cordoned|Evicted|Drained|Deleted|Removing|All)|Stopped (kubelet|containerd|network-addresses-eth0)\.service`
 	say("\n" + journal.From(t, leaving).Matching(steps).String())
 	requireCleanDeparture(t, journal)
+	requireOutlastRuntime(t, journal, staticAddress)
 	journal.RequireOrder(t, `slipway: Deleted Node`, `systemd: Stopping scuttle\.service`)
 
 	say("==> Waiting for the node to join again")
@@ -155,6 +156,7 @@ func TestShutdownPastLogind(t *testing.T) {
 		journal := l.Node.Journal(t, -1)
 		journal.RequireOrder(t, `systemd: Stopping scuttle\.service`, leaving)
 		requireCleanDeparture(t, journal)
+		requireOutlastRuntime(t, journal, staticAddress)
 	}
 }
 
@@ -167,7 +169,7 @@ func TestUnorderedNetworkClearsNothing(t *testing.T) {
 
 	l.Node.Reboot(t, "systemctl reboot")
 	journal := l.Node.Journal(t, -1)
-	journal.RequireOrder(t, `slipway: Deleted Node worker-1`, networkStopped, `pod: agent-\S+ finished without a network`,
+	journal.RequireOrder(t, `slipway: Deleted Node worker-1`, `systemd: Stopped `+staticAddress, `pod: agent-\S+ finished without a network`,
 		`nothing is removed without proof that Node worker-1 was deleted: cannot reach the API server`)
 	journal.From(t, leaving).RequireNone(t, `slipway: (Node worker-1 was deleted$|Removing|All pod sandboxes removed)`)
 }

@@ -9,7 +9,10 @@ let
   inherit (config.lab) number;
 in
 {
-  imports = [ ../../../modules ];
+  imports = [
+    ../../../modules
+    ./network.nix
+  ];
 
   options.lab.number = lib.mkOption {
     type = lib.types.ints.positive;
@@ -23,10 +26,15 @@ in
       default = [ ];
       description = "Units to render besides those that Slipway's modules define.";
     };
+    packagedUnits = lib.mkOption {
+      type = lib.types.listOf lib.types.str;
+      default = [ ];
+      description = "Units that the guest's systemd ships, to enable and amend as NixOS does.";
+    };
     etc = lib.mkOption {
       type = lib.types.listOf lib.types.str;
       default = [ ];
-      description = "Files of `environment.etc` to render besides those that Slipway's modules define.";
+      description = "Files of `environment.etc` to render besides those of Slipway's modules.";
     };
     files = lib.mkOption {
       type = lib.types.attrsOf lib.types.str;

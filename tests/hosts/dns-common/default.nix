@@ -1,17 +1,12 @@
-# What the hosts of the DNS scenarios share. It also renders NixOS's own units for name resolution.
+# What the hosts of the DNS scenarios share, with NixOS's own units for name resolution.
 { config, lib, ... }:
 let
   inherit (config.services) dnsmasq;
-  inherit (config.systemd) services;
-
-  storePath = path: builtins.unsafeDiscardStringContext (lib.trim (toString path));
-  script = command: text: { ${storePath command} = "#!/bin/bash\nset -e\n${text}"; };
-  scriptUnits = lib.optionals config.networking.resolvconf.enable [
-    "resolvconf"
-    "network-local-commands"
-  ];
 in
 {
+  # The upstream resolver comes with a lease, for which the scenarios stand in.
+  networking.useDHCP = true;
+
   services.slipway = {
     kubelet.settings.clusterDNS = [ "10.96.0.10" ];
     dns.enable = lib.mkDefault true;
@@ -20,14 +15,13 @@ in
   };
 
   lab.render = {
-    units = map (name: "${name}.service") scriptUnits;
+    units = lib.optionals config.networking.resolvconf.enable [
+      "resolvconf.service"
+      "network-local-commands.service"
+    ];
     etc = [ "resolvconf.conf" ];
-    files = lib.mkMerge (
-      map (name: script services.${name}.serviceConfig.ExecStart services.${name}.script) scriptUnits
-      ++ lib.optionals dnsmasq.enable [
-        (script services.dnsmasq.serviceConfig.ExecStartPre services.dnsmasq.preStart)
-        { ${storePath dnsmasq.configFile} = dnsmasq.configFile.text; }
-      ]
-    );
+    files = lib.mkIf dnsmasq.enable {
+      ${builtins.unsafeDiscardStringContext "${dnsmasq.configFile}"} = dnsmasq.configFile.text;
+    };
   };
 }

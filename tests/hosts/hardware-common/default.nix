@@ -1,4 +1,4 @@
-# The guest has no boot loader. It gets the files that one would have, with Slipway's arguments in them.
+# The guest has no boot loader. It gets the files of one, with Slipway's arguments in them.
 {
   config,
   lib,
@@ -6,7 +6,8 @@
   ...
 }:
 let
-  params = lib.concatLists (import ../../render/ours.nix { inherit lib; } options.boot.kernelParams);
+  ours = import ../../render/ours.nix { inherit lib; };
+  params = lib.concatLists (ours options.boot.kernelParams);
 in
 {
   boot.loader.systemd-boot.enable = true;

@@ -1,0 +1,6 @@
+# Has NixOS's default network: dhcpcd on every interface.
+{
+  imports = [ ./worker.nix ];
+
+  lab.staticInterface = null;
+}
