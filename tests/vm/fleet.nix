@@ -71,6 +71,8 @@ let
     services.kubernetes.controllerManager.extraOpts = "--node-monitor-grace-period=15m";
     services.etcd.extraConf.UNSAFE_NO_FSYNC = "true";
     systemd.services.kube-apiserver.serviceConfig.TimeoutStartSec = "30min";
+    # The API server has a minute for some of its first steps, and needs the CPU for them.
+    systemd.services.slipway-images.after = [ "kube-apiserver.service" ];
   };
 
   # As process 1, the shell would ignore SIGTERM without a trap.
