@@ -57,7 +57,7 @@ func (n *Node) session() (*ssh.Session, error) {
 		_ = client.Close()
 		n.client = nil
 	}
-	conn, err := net.DialTimeout("tcp", n.address+":22", 2*time.Second)
+	conn, err := net.DialTimeout("tcp", n.address+":22", 10*time.Second)
 	if err != nil {
 		return nil, err
 	}

@@ -24,6 +24,7 @@ func TestBootstrap(t *testing.T) {
 	l.WaitForReady(t)
 	waitForRecord(t, l)
 	assert.Equal(t, daemon, l.Node.Run(t, "systemctl show --value --property=MainPID scuttle"))
+	l.Node.Journal(t, 0).RequireNone(t, adviceToRecord)
 
 	l.Deploy(t, web, agent)
 	l.Node.Reboot(t, "systemctl reboot")

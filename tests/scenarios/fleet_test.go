@@ -157,6 +157,7 @@ func TestFleetDeploysAndLeaves(t *testing.T) {
 				assert.Equal(t, step.plan, *plan)
 			}
 			requireUndisturbed(t, l, running)
+			l.Node.Journal(t, 0).RequireNone(t, adviceToCheckSocket)
 			if step.host == "plain" {
 				requireFaults(t, l, "daemon: ")
 			} else {

@@ -30,6 +30,9 @@ const (
 	leaving        = `slipway: Node worker-1 is leaving`
 	networkStopped = `systemd: Stopped network-online\.target`
 	stopTimedOut   = `systemd: .*(timed out|ordering cycle)`
+	// Advice that is wrong for what passes by itself: a first boot, and a runtime that restarts.
+	adviceToRecord      = `slipway node record`
+	adviceToCheckSocket = `check --cri-socket`
 )
 
 func waitForSchedulable(t *testing.T, l *lab.Lab) *corev1.Node {
@@ -91,6 +94,7 @@ func TestReboot(t *testing.T) {
 	requireCleanDeparture(t, journal)
 	requireOutlastRuntime(t, journal, staticAddress)
 	journal.RequireOrder(t, `slipway: Deleted Node`, `systemd: Stopping scuttle\.service`)
+	journal.RequireNone(t, adviceToRecord)
 
 	say("==> Waiting for the node to join again")
 	after := waitForSchedulable(t, l)
