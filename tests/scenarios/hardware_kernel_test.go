@@ -32,6 +32,19 @@ func hugepagePod() *corev1.Pod {
 	}
 }
 
+// requireSameBootAndPod requires that neither the Node nor hugepagePod has started again.
+func requireSameBootAndPod(t *testing.T, l *lab.Lab, joined *corev1.Node, mapper corev1.Pod) {
+	t.Helper()
+	node := l.WaitForReady(t)
+	require.Equal(t, joined.UID, node.UID)
+	require.Equal(t, joined.Status.NodeInfo.BootID, node.Status.NodeInfo.BootID)
+	require.False(t, node.Spec.Unschedulable)
+	now := l.WaitForPods(t, "app=mapper", 1)[0]
+	require.Equal(t, mapper.UID, now.UID)
+	require.Equal(t, mapper.Status.ContainerStatuses[0].ContainerID, now.Status.ContainerStatuses[0].ContainerID)
+	require.Zero(t, now.Status.ContainerStatuses[0].RestartCount)
+}
+
 func TestHardwareKernelModeJoinsInOneBootAndTakesADeploy(t *testing.T) {
 	const pool, deployed = "/sys/kernel/mm/hugepages/hugepages-2048kB/", "hardware-deployed"
 	l := lab.New(t)
@@ -104,14 +117,7 @@ func TestHardwareKernelModeJoinsInOneBootAndTakesADeploy(t *testing.T) {
 	})
 
 	step("nothing was rebooted or evicted", func(t *testing.T) {
-		node := l.WaitForReady(t)
-		require.Equal(t, joined.UID, node.UID)
-		require.Equal(t, joined.Status.NodeInfo.BootID, node.Status.NodeInfo.BootID)
-		require.False(t, node.Spec.Unschedulable)
-		now := l.WaitForPods(t, "app=mapper", 1)[0]
-		require.Equal(t, mapper.UID, now.UID)
-		require.Equal(t, mapper.Status.ContainerStatuses[0].ContainerID, now.Status.ContainerStatuses[0].ContainerID)
-		require.Zero(t, now.Status.ContainerStatuses[0].RestartCount)
+		requireSameBootAndPod(t, l, joined, mapper)
 	})
 
 	step("the operator's reboot restores the pages, and ends what was pending", func(t *testing.T) {

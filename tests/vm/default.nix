@@ -1,85 +1,44 @@
-# The lab's scenarios on real NixOS. `control` runs the same test program, which starts the control plane
-# and reaches `worker` over SSH. The driver gives out addresses in the order of the machines' names.
+# The NixOS VM tests. All but the fleet's are scenarios of tests/scenarios, each with the host that
+# it boots and the generations that it deploys.
 { pkgs }:
 let
   inherit (pkgs) lib;
-  inherit (import (pkgs.path + "/nixos/tests/ssh-keys.nix") pkgs) snakeOilEd25519PrivateKey snakeOilEd25519PublicKey;
 
-  program = pkgs.callPackage ../package.nix { };
-
-  checkout = lib.fileset.toSource {
-    root = ../..;
-    fileset = lib.fileset.unions [
-      ../../flake.nix
-      ../../manifests
-    ];
-  };
-
-  scenario =
-    name:
-    {
-      host,
-      generations ? [ ],
-    }:
-    pkgs.testers.runNixOSTest {
-      name = "slipway-${name}";
-
-      defaults.virtualisation = {
-        cores = 2;
-        diskSize = 4096;
-        memorySize = 2048;
-      };
-
-      nodes.control = {
-        networking.firewall.enable = false;
-        environment.systemPackages = [
-          pkgs.etcd
-          pkgs.kubernetes
-          (pkgs.writeShellScriptBin "run-scenario" ''
-            cd ${checkout}
-            export SLIPWAY_LAB_HOST=${host} SLIPWAY_LAB_SSH_KEY=${snakeOilEd25519PrivateKey}
-            exec ${program}/bin/scenarios -test.v -test.timeout=50m -test.run '^${name}$'
-          '')
-        ];
-      };
-
-      nodes.worker = {
-        imports = [
-          ../hosts/common
-          ../hosts/${host}.nix
-        ];
-        specialisation = lib.genAttrs generations (generation: {
-          configuration = ../hosts/${generation}.nix;
-        });
-        services.openssh.enable = true;
-        users.users.root.openssh.authorizedKeys.keys = [ snakeOilEd25519PublicKey ];
-        environment.systemPackages = [
-          pkgs.cri-tools
-          pkgs.iptables
-          # Scenarios also ask a generation without Slipway for doctor's opinion.
-          (lib.lowPrio (pkgs.callPackage ../../go/package.nix { }))
-        ];
-      };
-
-      testScript = builtins.readFile ./script.py;
+  scenarios = {
+    TestBootstrap.host = ../hosts/bootstrap.nix;
+    TestDNSWithResolved = {
+      host = ./hosts/resolved.nix;
+      generations = [ ./hosts/resolved-clusterset.nix ];
     };
-in
-lib.mapAttrs' (name: test: lib.nameValuePair "vm-${name}" (scenario name test)) {
-  TestBootstrap.host = "bootstrap";
-  TestFleetDeploysAndLeaves = {
-    host = "worker";
-    generations = [
-      "plain"
-      "upgraded"
-    ];
+    TestFleetDeploysAndLeaves = {
+      host = ../hosts/worker.nix;
+      generations = [
+        ../hosts/plain.nix
+        ../hosts/upgraded.nix
+      ];
+    };
+    TestHardwareOnNixOS = {
+      host = ./hosts/hugepages.nix;
+      generations = [
+        ./hosts/hugepages-more.nix
+        ./hosts/hugepages-too-many.nix
+      ];
+    };
+    TestReboot.host = ../hosts/worker.nix;
+    TestRebootKeepsTheNodeAndHoldsABudgetThroughACrash.host = ../hosts/keeper.nix;
+    TestRebootWithDhcpcd.host = ../hosts/dhcpcd.nix;
+    TestRebootWithNetworkd.host = ../hosts/networkd.nix;
+    TestRebootWithStackedInterfaces.host = ../hosts/stacked.nix;
+    TestRestarts.host = ../hosts/worker.nix;
+    TestShutdownPastLogind.host = ../hosts/worker.nix;
+    TestShutdownWithoutTheAPIServer.host = ../hosts/worker.nix;
+    TestUnorderedNetworkClearsNothing.host = ../hosts/unordered.nix;
   };
-  TestReboot.host = "worker";
-  TestRebootKeepsTheNodeAndHoldsABudgetThroughACrash.host = "keeper";
-  TestRestarts.host = "worker";
-  TestShutdownPastLogind.host = "worker";
-  TestShutdownWithoutTheAPIServer.host = "worker";
-  TestUnorderedNetworkClearsNothing.host = "unordered";
-}
+in
+lib.mapAttrs' (
+  name: scenario:
+  lib.nameValuePair "vm-${name}" (import ./scenario.nix ({ inherit name pkgs; } // scenario))
+) scenarios
 // {
   vm-fleet = import ./fleet.nix { inherit pkgs; };
 }
