@@ -50,8 +50,8 @@ pkgs.testers.runNixOSTest {
     networking.useDHCP = false;
     networking.firewall.enable = false;
     environment.systemPackages = [
+      pkgs.busybox
       pkgs.coredns
-      pkgs.dnsmasq
       pkgs.etcd
       pkgs.kubernetes
       runScenario
