@@ -46,6 +46,16 @@ func requireFaults(t *testing.T, l *lab.Lab, patterns ...string) {
 	}
 }
 
+// requireOnlyUnordered requires that doctor's only findings are a unit's order against both of ours.
+func requireOnlyUnordered(t *testing.T, l *lab.Lab, unit string) {
+	t.Helper()
+	findings, healthy := examine(t, l, "")
+	assert.False(t, healthy)
+	require.Len(t, findings, 2)
+	assert.Contains(t, findings[0], "fault order: "+unit+" can stop before scuttle.service")
+	assert.Contains(t, findings[1], "fault order: "+unit+" can stop before scuttle-clear-pods.service")
+}
+
 func TestDoctor(t *testing.T) {
 	l := lab.Join(t, "worker")
 	pod := lab.Workload{Name: "web", Replicas: 1}
@@ -53,7 +63,9 @@ func TestDoctor(t *testing.T) {
 	waitForRecord(t, l)
 	requireHealthy(t, l)
 	// The drain's 400 s and its margin, kubelet's 90 s, the clean-up's 430 s, and containerd's 90 s.
-	assert.Contains(t, l.Node.Run(t, "slipway doctor"), "hold up a shutdown for 17m20s.\nNo fault found")
+	text := l.Node.Run(t, "slipway doctor")
+	assert.Contains(t, text, "hold up a shutdown for 17m20s.\nNo fault found")
+	assert.NotContains(t, text, "not checked, route")
 
 	unordered := lab.Rendered(t, "unordered")
 	healthy := lab.Rendered(t, "worker")
@@ -99,6 +111,31 @@ func TestDoctor(t *testing.T) {
 			requireFaults(t, l, fault.says...)
 		})
 	}
+
+	t.Run("only the address's unit is unordered", func(t *testing.T) {
+		const target = "/etc/systemd/system/slipway-network.target"
+		defer l.Node.Run(t, "systemctl daemon-reload")
+		defer l.Node.Install(t, lab.Files{target: healthy[target]})
+		l.Node.Install(t, lab.Files{target: {Text: strings.Replace(healthy[target].Text, "network-addresses-eth0.service", "", 1)}})
+		l.Node.Run(t, "systemctl daemon-reload")
+		requireOnlyUnordered(t, l, "network-addresses-eth0.service")
+	})
+
+	t.Run("a hand-written unit", func(t *testing.T) {
+		ip := l.Node.Run(t, "command -v ip")
+		install := func(name, lines string) {
+			l.Node.Install(t, lab.Files{"/run/systemd/system/" + name: {Text: "[Service]\nType=oneshot\nRemainAfterExit=yes\n" + lines}})
+			l.Node.Run(t, "systemctl daemon-reload && systemctl start "+name)
+		}
+		start := "ExecStart=-" + ip + " address add 192.168.1.2/24 dev eth0\n"
+		install("bystander.service", "ExecStart="+ip+" link show eth0\nExecStop="+ip+" link set eth0 txqueuelen 1000\n")
+		install("uplink.service", start+"ExecStop="+ip+" address del 192.168.1.2/24 dev eth0\n")
+		requireOnlyUnordered(t, l, "uplink.service")
+
+		install("uplink.service", start)
+		requireHealthy(t, l)
+		l.Node.Run(t, "systemctl stop uplink bystander")
+	})
 
 	t.Run("no right to delete the Node", func(t *testing.T) {
 		l.Kubectl(t, "delete", "clusterrolebinding", "slipway:delete-node")

@@ -57,6 +57,7 @@ func (e *exam) discover(ctx context.Context) {
 	}
 	e.daemon, e.clear, e.after = unit(daemonUnit), unit(clearUnit), map[string][]string{}
 	e.daemonArgs, e.kubelet = e.daemon.Command("ExecStart"), findProcess("kubelet")
+	e.adoptProxy()
 
 	e.KubeletUnit = cmp.Or(e.KubeletUnit, e.daemonArgs.flag("kubelet-unit"))
 	if i := slices.IndexFunc(kubeletUnits, func(name string) bool { return slices.Contains(e.active, name) }); i >= 0 {

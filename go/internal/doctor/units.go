@@ -21,10 +21,7 @@ const (
 	installRemedy  = "set services.slipway.scuttle.enable, or install the units of Slipway's archive"
 )
 
-var (
-	apiUnit   = regexp.MustCompile(`^(tailscaled|kube-apiserver|etcd|(wg-quick|wireguard)[-@].+)\.service$`)
-	scopeUnit = regexp.MustCompile(`^cri-containerd-.+\.scope$`)
-)
+var scopeUnit = regexp.MustCompile(`^cri-containerd-.+\.scope$`)
 
 func (e *exam) checkDaemon(context.Context) {
 	if !e.hasSystemd() {
@@ -74,8 +71,7 @@ func (e *exam) outlasts(ctx context.Context, lasting, other string) bool {
 			if earlier == lasting {
 				return true
 			}
-			// Everything is after these, and what is before them is ordered directly if at all.
-			if !seen[earlier] && slices.Contains(e.active, earlier) && earlier != "sysinit.target" && earlier != "basic.target" {
+			if !seen[earlier] && slices.Contains(e.active, earlier) {
 				seen[earlier], queue = true, append(queue, earlier)
 			}
 		}
@@ -114,12 +110,7 @@ func (e *exam) checkOrder(ctx context.Context) {
 	if !slices.Contains(e.active, networkTarget) {
 		e.fault("give both of Slipway's units Wants="+networkTarget, "%s is not active, so nothing keeps the network up during a shutdown", networkTarget)
 	}
-	for _, unit := range e.active {
-		if unit == networkTarget || apiUnit.MatchString(unit) {
-			need(unit, daemonUnit, "then cannot reach the API server to drain")
-			need(unit, clearUnit, "then cannot ask whether the Node was deleted, and clears nothing")
-		}
-	}
+	e.checkAPIUnits(ctx)
 }
 
 func (e *exam) checkScopes(ctx context.Context) {

@@ -45,6 +45,30 @@ func (u Unit) Command(name string) []string {
 	return nil
 }
 
+// Commands returns all of a service's commands of some kinds. Each begins with its program's path, whatever
+// name the program is told that it has.
+func (u Unit) Commands(kinds ...string) (all [][]string) {
+	for _, kind := range kinds {
+		commands, _ := u[kind].([][]any)
+		for _, command := range commands {
+			program, _ := command[0].(string)
+			arguments, _ := command[1].([]string)
+			all = append(all, append([]string{program}, arguments[min(1, len(arguments)):]...))
+		}
+	}
+	return all
+}
+
+// EnvironmentFiles returns the paths of a service's files of variables.
+func (u Unit) EnvironmentFiles() (paths []string) {
+	files, _ := u["EnvironmentFiles"].([][]any)
+	for _, file := range files {
+		path, _ := file[0].(string)
+		paths = append(paths, path)
+	}
+	return paths
+}
+
 // Active reports whether the unit is started or starting.
 func (u Unit) Active() bool {
 	return u.Text("ActiveState") == "active" || u.Text("ActiveState") == "reloading" || u.Text("ActiveState") == "activating"

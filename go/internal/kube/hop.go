@@ -1,0 +1,31 @@
+package kube
+
+import (
+	"cmp"
+	"net/http"
+
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/client-go/rest"
+)
+
+var defaultPorts = map[string]string{"http": "80", "https": "443", "socks5": "1080", "socks5h": "1080"}
+
+// FirstHop returns where a client with a kubeconfig connects to: the API server, or else the proxy that
+// the kubeconfig or the environment names for it.
+func FirstHop(kubeconfig string) (host, port string, err error) {
+	config, err := loadConfig(kubeconfig)
+	if err != nil {
+		return "", "", err
+	}
+	address, _, err := rest.DefaultServerUrlFor(config)
+	if err != nil {
+		return "", "", err
+	}
+	proxyFor := config.Proxy
+	if proxyFor == nil {
+		proxyFor = utilnet.NewProxierWithNoProxyCIDR(http.ProxyFromEnvironment) // client-go's own default.
+	}
+	proxy, err := proxyFor(&http.Request{URL: address})
+	address = cmp.Or(proxy, address)
+	return address.Hostname(), cmp.Or(address.Port(), defaultPorts[address.Scheme]), err
+}
