@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 	"time"
+	_ "time/tzdata" // Nix's sandbox has no time zones. In the program they would cost the daemon 0.4 MB.
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"

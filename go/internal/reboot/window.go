@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	_ "time/tzdata" // For a machine that has no time zones of its own.
 )
 
 // Window is a time of the week in which a reboot may begin. One that ends no later than it starts runs
