@@ -12,6 +12,7 @@
         slipway = self;
       };
       programs = pkgs: (import ./. { inherit pkgs; }).packages;
+      demo = pkgs: import ./tests/vm/demo.nix { inherit pkgs; };
       forEachSystem =
         make:
         lib.genAttrs [ "x86_64-linux" "aarch64-linux" ] (
@@ -21,7 +22,22 @@
     {
       inherit (import ./. { }) nixosModules overlays;
 
-      packages = forEachSystem (pkgs: programs pkgs // { default = (programs pkgs).slipway; });
+      packages = forEachSystem (
+        pkgs:
+        programs pkgs
+        // {
+          default = (programs pkgs).slipway;
+          demo = demo pkgs;
+        }
+      );
+
+      apps = forEachSystem (pkgs: {
+        demo = {
+          type = "app";
+          program = lib.getExe (demo pkgs);
+          meta.description = "Reboots a node in NixOS virtual machines, and prints its journal";
+        };
+      });
 
       templates.default = {
         path = ./hosts;
