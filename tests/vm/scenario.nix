@@ -22,6 +22,8 @@ let
     ];
   };
 
+  verbosity = if narrate then "-narrate" else "-test.v";
+
   runScenario = pkgs.writeShellScriptBin "run-scenario" ''
     cd ${checkout}
     export SLIPWAY_LAB_HOST=${nameOf host}
@@ -32,7 +34,7 @@ let
       echo "tests/scenarios has no ${name}" >&2
       exit 1
     fi
-    exec $program -test.timeout=50m -test.run '^${name}$' ${if narrate then "-narrate" else "-test.v"}
+    exec $program -test.timeout=50m -test.run '^${name}$' ${verbosity}
   '';
 in
 pkgs.testers.runNixOSTest {
