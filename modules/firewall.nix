@@ -61,8 +61,23 @@ let
   plugins = lib.concatMap (network: network.plugins or [ network ]) (
     lib.attrValues cfg.cni.networks
   );
-  bridges = map (plugin: plugin.bridge or "cni0") (
-    lib.filter (plugin: plugin.type or null == "bridge") plugins
+  # A bridge that the host sets up, or that is not the pods' gateway, may lead to other machines.
+  isGateway =
+    plugin:
+    plugin.type or null == "bridge"
+    && (plugin.isGateway or false || plugin.isDefaultGateway or false);
+  hostInterfaces =
+    lib.concatMap lib.attrNames [
+      config.networking.bridges
+      config.networking.interfaces
+      config.networking.vswitches
+    ]
+    ++ lib.mapAttrsToList (_: netdev: netdev.netdevConfig.Name or "") config.systemd.network.netdevs
+    ++ lib.mapAttrsToList (
+      _: profile: profile.connection.interface-name or ""
+    ) config.networking.networkmanager.ensureProfiles.profiles;
+  bridges = lib.subtractLists hostInterfaces (
+    map (plugin: plugin.bridge or "cni0") (lib.filter isGateway plugins)
   );
   podInterfaces = lib.unique (provider.podInterfaces ++ bridges);
 
@@ -128,7 +143,15 @@ let
 
   octet = "(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])";
   ipv4 = "(${octet}\\.){3}${octet}(/(3[0-2]|[12]?[0-9]))?";
-  ipv6 = "([0-9a-fA-F]{0,4}:){2,7}[0-9a-fA-F]{0,4}(/(12[0-8]|1[01][0-9]|[1-9]?[0-9]))?";
+  # Eight groups, or fewer around one "::". A rule that ip6tables rejects ends NixOS's whole script.
+  groups = least: most: "${group}(:${group}){${toString (least - 1)},${toString (most - 1)}}";
+  group = "[0-9a-fA-F]{1,4}";
+  shortened = map (count: "${groups count count}::(${groups 1 (7 - count)})?") (lib.range 1 6) ++ [
+    "::(${groups 1 7})?"
+    "${groups 7 7}::"
+  ];
+  ipv6Address = "(${groups 8 8}|${lib.concatStringsSep "|" shortened})";
+  ipv6 = "${ipv6Address}(/(12[0-8]|1[01][0-9]|[1-9]?[0-9]))?";
   network = lib.types.strMatching "${ipv4}|${ipv6}" // {
     description = "IP address or CIDR range";
   };

@@ -13,6 +13,11 @@ let
     "192.0.2.0/24"
     "2001:db8::/64"
   ];
+  gateway = bridge: {
+    inherit bridge;
+    type = "bridge";
+    isGateway = true;
+  };
 
   lines = text: lib.remove "" (map lib.trim (lib.splitString "\n" text));
   hasLines = text: wanted: lib.subtractLists (lines text) wanted == [ ];
@@ -86,13 +91,17 @@ in
       ];
   };
 
-  "the bridges of cni.networks are trusted and routed to" = {
+  "the pods' gateways of cni.networks are trusted and routed to" = {
     module = node {
-      cni.networks."10-a.conf".type = "bridge";
+      cni.networks."10-a.conf" = {
+        type = "bridge";
+        isDefaultGateway = true;
+      };
       cni.networks."20-b.conflist".plugins = [
         {
           type = "bridge";
           bridge = "pods0";
+          isGateway = true;
         }
         { type = "portmap"; }
       ];
@@ -104,6 +113,33 @@ in
         ''iifname "pods0" accept''
         ''oifname "pods0" accept''
       ];
+  };
+
+  "a bridge that may lead to other machines is not trusted" = {
+    module = {
+      imports = lib.singleton (
+        node {
+          cni.networks."10-a.conflist".plugins = [
+            (gateway "scripted0")
+            (gateway "networkd0")
+            (gateway "manager0")
+            (gateway "flat0" // { isGateway = false; })
+          ];
+        } filtering
+      );
+      networking.bridges.scripted0.interfaces = [ "eth0" ];
+      networking.networkmanager.ensureProfiles.profiles.uplink.connection = {
+        id = "uplink";
+        type = "bridge";
+        interface-name = "manager0";
+      };
+      systemd.network.netdevs."10-uplink".netdevConfig = {
+        Kind = "bridge";
+        Name = "networkd0";
+      };
+    };
+    check =
+      config: trusted config == [ "lo" ] && config.networking.firewall.extraForwardRules == "";
   };
 
   "clusterNetworks closes the ports to all others, with iptables" = {
@@ -147,4 +183,35 @@ in
     module = node { inherit clusterNetworks; } { firewall.backend = "firewalld"; };
     refused = "services.firewalld.zones";
   };
+
+  "every spelling of an IPv6 network is accepted" = {
+    module = node {
+      clusterNetworks = [
+        "::/0"
+        "::1"
+        "2001:db8:0:0:0:0:0:1/128"
+        "2001:db8:1:2:3:4:5::"
+        "2001:db8::1:2:3:4:5"
+        "FD00:10:244::/56"
+      ];
+    } { };
+    check = config: lib.length config.services.slipway.kubelet.clusterNetworks == 6;
+  };
 }
+// lib.listToAttrs (
+  map
+    (
+      network:
+      lib.nameValuePair "the network ${network} is rejected" {
+        module = node { clusterNetworks = [ network ]; } { };
+        invalid = config: config.services.slipway.kubelet.clusterNetworks;
+      }
+    )
+    [
+      "2001:db8:::1"
+      "2001:db8::1:2:3:4:5:6"
+      "fd00:10:244/56"
+      "fd00:10:244:/56"
+      "fd00::10::/64"
+    ]
+)
