@@ -37,6 +37,14 @@ let
     ++ lib.attrValues (settings.plugins."io.containerd.cri.v1.runtime".containerd.runtimes or { })
   );
 
+  # NixOS picks the zfs snapshotter wherever ZFS is enabled, but that works only on a dataset.
+  zfsRoot = "${settings.root or "/var/lib/containerd"}/io.containerd.snapshotter.v1.zfs/";
+  holdsZfsRoot = mount: lib.hasPrefix "${lib.removeSuffix "/" mount.mountPoint}/" zfsRoot;
+  innermostFirst = lib.sortOn (mount: -lib.stringLength mount.mountPoint) (
+    lib.attrValues config.fileSystems
+  );
+  hasDataset = (lib.findFirst holdsZfsRoot { fsType = null; } innermostFirst).fsType == "zfs";
+
   isUsed =
     name:
     lib.elem name chosenSnapshotters || settings.plugins ? "io.containerd.snapshotter.v1.${name}";
@@ -58,9 +66,15 @@ in
       settings = {
         # Otherwise containerd keeps running, uselessly, when its CRI plugin fails to load.
         required_plugins = [ "io.containerd.grpc.v1.cri" ];
-        plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc = {
-          runtime_type = "io.containerd.runc.v2";
-          options.SystemdCgroup = true;
+        plugins."io.containerd.grpc.v1.cri".containerd = {
+          runtimes.runc = {
+            runtime_type = "io.containerd.runc.v2";
+            options.SystemdCgroup = true;
+          };
+          # Between NixOS's default and a user's mkDefault.
+          snapshotter = lib.mkIf (config.boot.zfs.enabled && !hasDataset) (
+            lib.mkOverride 1400 "overlayfs"
+          );
         };
       };
     };

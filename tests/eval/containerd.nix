@@ -12,6 +12,17 @@ let
     containerd {
       virtualisation.containerd.settings.plugins."io.containerd.grpc.v1.cri" = settings;
     };
+  withZfs =
+    types:
+    containerd {
+      boot.supportedFilesystems.zfs = true;
+      networking.hostId = "00000001";
+      fileSystems = lib.mapAttrs (_: fsType: {
+        inherit fsType;
+        device = "disk";
+      }) types;
+    };
+  snapshotterIs = name: config: (cri config).containerd.snapshotter == name;
 in
 {
   "alone, it has a preloaded pause image and keeps its shims across a restart" = {
@@ -43,15 +54,44 @@ in
   };
 
   "with ZFS, containerd has its tool and the import names no snapshotter" = {
-    module = containerd {
-      boot.supportedFilesystems.zfs = true;
-      networking.hostId = "00000001";
-    };
+    module = withZfs { "/" = "zfs"; };
     check =
       config:
       (cri config).containerd.snapshotter == "zfs"
       && runs config config.boot.zfs.package
       && lib.hasInfix ''/bin/slipway-images" "import" "localhost/'' (importCommand config);
+  };
+
+  "with a dataset for the snapshotter alone, it is ZFS's" = {
+    module = withZfs {
+      "/" = "ext4";
+      "/var/lib/containerd/io.containerd.snapshotter.v1.zfs" = "zfs";
+    };
+    check = snapshotterIs "zfs";
+  };
+
+  "with ZFS for other data only, the snapshotter is overlayfs" = {
+    module = withZfs {
+      "/" = "ext4";
+      "/var/lib/container" = "zfs";
+    };
+    check = snapshotterIs "overlayfs";
+  };
+
+  "with containerd on a disk of its own beside ZFS, the snapshotter is overlayfs" = {
+    module = withZfs {
+      "/" = "zfs";
+      "/var/lib/containerd" = "ext4";
+    };
+    check = snapshotterIs "overlayfs";
+  };
+
+  "a user's choice of ZFS stands, for a dataset that ZFS mounts by itself" = {
+    module.imports = [
+      (withZfs { "/" = "ext4"; })
+      (criSettings { containerd.snapshotter = lib.mkDefault "zfs"; })
+    ];
+    check = snapshotterIs "zfs";
   };
 
   "CRI's snapshotter has its tools, and no other's" = {
