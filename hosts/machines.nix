@@ -1,5 +1,6 @@
 # Each machine by host name: the address that it already has, and its role.
-# Its own configuration.nix and hardware-configuration.nix go in machines/<name>/.
+# The other files find the control plane by its name, so keep that.
+# A machine's own configuration.nix and hardware-configuration.nix go in machines/<name>/.
 {
   control-plane = {
     address = "192.0.2.10";
