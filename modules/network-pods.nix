@@ -2,6 +2,7 @@
 { config, lib, ... }:
 let
   inherit (config) networking;
+  inherit (config.services) slipway;
 
   # How the names of those interfaces begin.
   prefixes = [
@@ -64,7 +65,7 @@ let
   patterns = lib.concatMap patternsFor prefixes;
 in
 {
-  config = lib.mkIf config.services.slipway.kubelet.enable {
+  config = lib.mkIf (slipway.kubelet.enable || slipway.scuttle.enable) {
     networking.dhcpcd.denyInterfaces = patterns;
 
     systemd.network = {

@@ -8,11 +8,17 @@ let
   slipwayTypes = import ./types.nix { inherit lib; };
   order = import ./unit-order.nix { inherit config lib; };
 
+  # A unit that a target wants, but that starts after it, only uses the network.
+  makes =
+    unit: target:
+    lib.elem target (order.before unit ++ unit.wantedBy ++ unit.requiredBy)
+    && !lib.elem target (order.after unit);
+
   declaresNetwork =
     unit:
     lib.elem "networking-scripted.target" unit.partOf
-    || lib.elem "network-pre.target" unit.after
-    || lib.any (target: lib.elem target (unit.before ++ unit.wantedBy ++ unit.requiredBy)) [
+    || lib.elem "network-pre.target" (order.after unit)
+    || lib.any (makes unit) [
       "network.target"
       "network-online.target"
     ];
@@ -119,13 +125,7 @@ let
       }
     );
 
-  # `unitConfig.After` is another way to write `after`.
-  canStartFirst =
-    unit:
-    !isLater unit.name
-    && !lib.any isLater (lib.splitString " " (toString (unit.unitConfig.After or "")));
-
-  found = lib.filterAttrs (_: unit: carriesNetwork unit && canStartFirst unit) order.units;
+  found = lib.filterAttrs (_: unit: carriesNetwork unit && !isLater unit.name) order.units;
 
   misnamed = lib.filter (name: !slipwayTypes.unit.check name) (lib.attrNames cfg.networkUnits);
   given = lib.mapAttrs' (name: lib.nameValuePair (slipwayTypes.unitName name)) (

@@ -108,8 +108,9 @@ in
         ++ lib.optional config.services.etcd.enable "etcd.service";
       defaultText = lib.literalMD "the units of kube-apiserver and etcd, where enabled";
       description = ''
-        Local units that serve the API. They stop after both of scuttle's units. Those that carry
-        the network, tunnels included, do so whatever this lists: see `networkUnits`.
+        Local units that serve the API. They stop after both of scuttle's units. A list replaces
+        the default. Units that carry the network, tunnels included, stop after them whatever this
+        lists: see `networkUnits`.
       '';
     };
 

@@ -1,5 +1,5 @@
 # The start order of a configuration's units, as far as it shows without a build: that of the units
-# which packages ship does not.
+# which packages ship does not, but for `packagedAfter`.
 { config, lib }:
 let
   inherit (config) systemd;
@@ -15,14 +15,27 @@ let
   );
   units = lib.listToAttrs (map (unit: lib.nameValuePair unit.name unit) enabled);
 
+  packagedAfter."docker.service" = [ "containerd.service" ];
+
+  # `unitConfig` is another way to write an order. NixOS derives it from `after` too, so that of
+  # the target whose `after` is being worked out cannot be read.
+  written =
+    key: unit:
+    lib.optionals (unit.name != "slipway-network.target") (
+      lib.remove "" (lib.splitString " " (toString (unit.unitConfig.${key} or "")))
+    );
+  after = unit: unit.after ++ written "After" unit ++ packagedAfter.${unit.name} or [ ];
+  before = unit: unit.before ++ written "Before" unit;
+
   # For each name, the units that list it.
   listing =
     list:
     lib.zipAttrs (lib.concatMap (unit: map (name: { ${name} = unit.name; }) (list unit)) enabled);
-  listsBefore = listing (unit: unit.before);
+  listsBefore = listing before;
   listsWantedBy = listing (unit: unit.wantedBy ++ unit.requiredBy);
 
-  declared = name: units.${name}.after or [ ] ++ listsBefore.${name} or [ ];
+  declared =
+    name: lib.optionals (units ? ${name}) (after units.${name}) ++ listsBefore.${name} or [ ];
 
   hasDefaultDependencies =
     name:
@@ -44,7 +57,7 @@ let
   earlier = name: declared name ++ lib.optionals (lib.hasSuffix ".target" name) (implied name);
 in
 {
-  inherit units;
+  inherit after before units;
 
   # Every unit that starts before `name`, as `key`, with a shortest `path` to it. The search does
   # not go on behind the units of `until`.

@@ -55,7 +55,7 @@ func TestDoctorFollowsTheRouteToTheAPIServer(t *testing.T) {
 	assert.Equal(t, []string{"four.service"}, unordered(report))
 	assert.Contains(t, report, "fault order: four.service can stop before scuttle.service, which then cannot reach the API server to drain. "+
 		"It runs 'ip address del 198.51.100.2/24 dev up0' when it stops\n"+
-		`    remedy: add "four.service" to services.slipway.scuttle.apiUnits, or give scuttle.service After=four.service`)
+		`    remedy: set services.slipway.scuttle.networkUnits."four.service" = true, or give scuttle.service After=four.service`)
 	assert.NotContains(t, report, "not checked, route")
 
 	assert.Equal(t, []string{"six.service"}, unordered(doctor(`server: "https://api.example.org"`)))

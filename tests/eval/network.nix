@@ -219,6 +219,16 @@ in
     systemd.services.second.after = [ "network-pre.target" ];
   };
 
+  "a unit that only waits for the network does not hold up the runtime" = {
+    module = system {
+      systemd.services.first.wantedBy = [ "network-online.target" ];
+      systemd.services.first.after = [ "network-online.target" ];
+      systemd.services.second.requiredBy = [ "network-online.target" ];
+      systemd.services.second.unitConfig.After = "network-online.target";
+    };
+    check = config: isUnordered "first" config && isUnordered "second" config;
+  };
+
   "the address outlasts k3s" = {
     module = {
       networking.interfaces.eth0 = static;
@@ -253,8 +263,14 @@ in
         wg-quick-grouped.after = [ "cluster.target" ];
         kubelet.wantedBy = [ "cluster.target" ];
         wg-quick-raw.unitConfig.After = "network.target scuttle.service";
+        wg-quick-raw-indirect.after = [ "raw.service" ];
+        raw.unitConfig.After = [ "kubelet.service" ];
+        wg-quick-raw-reversed = { };
+        agent.unitConfig.Before = "wg-quick-raw-reversed.service";
+        wg-quick-packaged.after = [ "docker.service" ];
         wg-quick-early = { };
       };
+      virtualisation.docker.enable = true;
     };
     check =
       config:
@@ -296,6 +312,14 @@ in
 
   "dhcpcd leaves pods' interfaces alone" = {
     module = worker;
+    check = config: leavesOnlyPodsAlone [ ] config.networking.dhcpcd.denyInterfaces;
+  };
+
+  "dhcpcd leaves k3s' pods alone too" = {
+    module = {
+      services.k3s.enable = true;
+      services.slipway.scuttle.enable = true;
+    };
     check = config: leavesOnlyPodsAlone [ ] config.networking.dhcpcd.denyInterfaces;
   };
 

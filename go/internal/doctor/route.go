@@ -40,9 +40,9 @@ func (e *exam) needCarrier(ctx context.Context, c carrier.Carrier, ours, consequ
 	if e.outlasts(ctx, c.Unit, ours) {
 		return
 	}
-	remedy := fmt.Sprintf("add %q to services.slipway.scuttle.apiUnits, or give %s After=%s", c.Unit, ours, c.Unit)
+	remedy := fmt.Sprintf("set services.slipway.scuttle.networkUnits.%q = true, or give %s After=%s", c.Unit, ours, c.Unit)
 	if strings.HasSuffix(c.Unit, ".scope") {
-		remedy = fmt.Sprintf("run its program as a service, and add that to services.slipway.scuttle.apiUnits or to After= of %s", ours)
+		remedy = fmt.Sprintf("run its program as a service, and add that to services.slipway.scuttle.networkUnits or to After= of %s", ours)
 	}
 	if c.Evidence != "" {
 		consequence += ". It " + c.Evidence
@@ -82,7 +82,7 @@ func (e *exam) findCarriers(ctx context.Context) []carrier.Carrier {
 	}
 	result := carrier.Find(ctx, machine, host, port)
 	if gaps = append(gaps, result.Gaps...); len(gaps) > 0 {
-		e.report.Skipped["route"] = strings.Join(gaps, "; ") + ". If a unit carries that part of the way to the API server, add it to services.slipway.scuttle.apiUnits"
+		e.report.Skipped["route"] = strings.Join(gaps, "; ") + ". If a unit carries that part of the way to the API server, add it to services.slipway.scuttle.networkUnits"
 	}
 	return slices.DeleteFunc(result.Carriers, func(c carrier.Carrier) bool { return !c.TakesDown })
 }
