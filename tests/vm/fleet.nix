@@ -69,7 +69,11 @@ let
       install.kueue = lib.mkForce { };
     };
     services.kubernetes.controllerManager.extraOpts = "--node-monitor-grace-period=15m";
-    services.etcd.extraConf.UNSAFE_NO_FSYNC = "true";
+    services.etcd.extraConf = {
+      # Emulated, it would warn of every request as slow.
+      LOG_LEVEL = "error";
+      UNSAFE_NO_FSYNC = "true";
+    };
     systemd.services.kube-apiserver.serviceConfig.TimeoutStartSec = "30min";
     # The API server has a minute for some of its first steps, and needs the CPU for them.
     systemd.services.slipway-images.after = [ "kube-apiserver.service" ];
