@@ -137,7 +137,8 @@ func startGuest(t testing.TB, host string, secrets Files, options GuestOptions) 
 	// QEMU ends at each reboot and is started again, so that the kernel arguments can change.
 	boots := 0
 	run := func() (again bool) {
-		args := "root=/dev/vda rw init=/lab-init console=ttyS0 loglevel=1 net.ifnames=0 mitigations=off audit=0 " +
+		// Without highres=off, the Go runtime's short sleeps keep an emulated CPU switching tasks.
+		args := "root=/dev/vda rw init=/lab-init console=ttyS0 loglevel=1 net.ifnames=0 mitigations=off audit=0 highres=off " +
 			"norandmaps init_on_alloc=0 tsc=reliable no_timer_check cryptomgr.notests systemd.show_status=no systemd.getty_auto=no systemd.ssh_auto=no"
 		if options.KernelArgs != nil {
 			args += " " + options.KernelArgs(boots)
