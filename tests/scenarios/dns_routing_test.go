@@ -34,7 +34,9 @@ func startProviderDNS(t testing.TB) *lab.Process {
 
 func startClusterDNS(t testing.TB) *lab.Process {
 	return lab.StartNameserver(t, clusterDNSAddress, map[string]string{
-		clusterName: providerAddress, "db.svc.clusterset.local": "10.96.0.77",
+		clusterName:                            providerAddress,
+		"db.svc.clusterset.local":              "10.96.0.77",
+		"kubernetes.default.svc.cluster.local": "10.96.0.1",
 	})
 }
 
