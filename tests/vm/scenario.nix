@@ -5,7 +5,7 @@
   name,
   host,
   generations ? [ ],
-  # Prints the scenario's own story, and nothing of the test driver's.
+  # Prints the scenario's own story, and not the machines' consoles.
   narrate ? false,
 }:
 let
