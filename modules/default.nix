@@ -1,27 +1,27 @@
 { lib, pkgs, ... }:
 {
-  imports = import ./release.nix { inherit lib; } [
-    ./addons.nix
-    ./cni.nix
-    ./containerd.nix
-    ./dns.nix
-    ./firewall.nix
-    ./hardware.nix
-    ./images.nix
-    ./kubelet.nix
-    ./kubelet-checks.nix
-    ./kubelet-credential.nix
-    ./leave.nix
-    ./network.nix
-    ./network-pods.nix
-    ./node-system.nix
-    ./ordering.nix
-    ./other-kubelets.nix
-    ./reboot.nix
-    ./registries.nix
-    ./scuttle.nix
-    ./scuttle-checks.nix
-    ./scuttle-options.nix
+  imports = import ./lib/release.nix { inherit lib; } [
+    ./addons
+    ./kubelet/cni.nix
+    ./containerd
+    ./dns
+    ./kubelet/firewall.nix
+    ./hardware
+    ./containerd/images.nix
+    ./kubelet
+    ./kubelet/checks.nix
+    ./kubelet/credential.nix
+    ./scuttle/leave.nix
+    ./network
+    ./network/pods.nix
+    ./kubelet/kernel.nix
+    ./scuttle/cycles.nix
+    ./scuttle/other-kubelets.nix
+    ./reboot
+    ./registries
+    ./scuttle
+    ./scuttle/checks.nix
+    ./scuttle/options.nix
   ];
 
   options.services.slipway = {

@@ -10,7 +10,7 @@ let
   slipway = config.services.slipway;
   cfg = slipway.containerd;
   cri = config.virtualisation.containerd.settings.plugins."io.containerd.grpc.v1.cri";
-  confinement = import ./confinement.nix { inherit lib; };
+  confinement = import ../lib/confinement.nix { inherit lib; };
 
   hostsDir = "containerd/certs.d";
   lastImports = "containerd/slipway.d";
@@ -65,8 +65,8 @@ let
 in
 {
   imports = [
-    ./registries-checks.nix
-    ./registries-options.nix
+    ./checks.nix
+    ./options.nix
   ];
 
   config = lib.mkIf (cfg.enable || cfg.registries != { }) {

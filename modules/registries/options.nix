@@ -1,7 +1,7 @@
 { config, lib, ... }:
 let
   inherit (config.services.slipway) dns;
-  inherit (import ./types.nix { inherit lib; }) secretFile;
+  inherit (import ../lib/types.nix { inherit lib; }) secretFile;
 
   url = lib.types.strMatching "https?://[][A-Za-z0-9.:-]+(/[A-Za-z0-9._~/%-]*)?" // {
     description = "URL that starts with http:// or https://, without credentials";

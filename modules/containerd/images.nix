@@ -7,7 +7,7 @@
 }:
 let
   cfg = config.services.slipway.containerd;
-  confinement = import ./confinement.nix { inherit lib; };
+  confinement = import ../lib/confinement.nix { inherit lib; };
 
   builtPauseImage = "localhost/slipway-pause:1";
 

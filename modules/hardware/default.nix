@@ -13,7 +13,7 @@ let
   inherit (slipway.scuttle) kubeletService kubeconfigPath;
   inherit (config.boot) loader;
   inherit (config.services) kubernetes;
-  confinement = import ./confinement.nix { inherit lib; };
+  confinement = import ../lib/confinement.nix { inherit lib; };
 
   program = lib.getExe' slipway.package "slipway";
   declaration = config.environment.etc."slipway/hardware.json";
@@ -73,8 +73,8 @@ let
 in
 {
   imports = [
-    ./hardware-checks.nix
-    ./hardware-options.nix
+    ./checks.nix
+    ./options.nix
   ];
 
   config = lib.mkIf cfg.enable {

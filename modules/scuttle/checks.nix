@@ -30,7 +30,7 @@ let
     name:
     lib.any (
       definition:
-      !lib.hasPrefix (toString ./.) (toString definition.file)
+      !lib.hasPrefix (toString ../.) (toString definition.file)
       && definition.value ? ${lib.removeSuffix ".service" name}
     ) options.systemd.services.definitionsWithLocations
     || lib.hasInfix "\nExecStart=" (toString (config.systemd.units.${name}.text or ""));

@@ -8,7 +8,7 @@
 let
   slipway = config.services.slipway;
   cfg = slipway.kubelet;
-  slipwayTypes = import ./types.nix { inherit lib; };
+  slipwayTypes = import ../lib/types.nix { inherit lib; };
 
   taint = lib.types.submodule {
     options = {

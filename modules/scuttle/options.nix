@@ -1,7 +1,7 @@
 { config, lib, ... }:
 let
   slipway = config.services.slipway;
-  slipwayTypes = import ./types.nix { inherit lib; };
+  slipwayTypes = import ../lib/types.nix { inherit lib; };
 in
 {
   options.services.slipway.scuttle = {

@@ -5,8 +5,8 @@
 let
   slipway = config.services.slipway;
   cfg = slipway.scuttle;
-  slipwayTypes = import ./types.nix { inherit lib; };
-  order = import ./unit-order.nix { inherit config lib; };
+  slipwayTypes = import ../lib/types.nix { inherit lib; };
+  order = import ../lib/unit-order.nix { inherit config lib; };
 
   # A unit that a target wants, but that starts after it, only uses the network.
   makes =

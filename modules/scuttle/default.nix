@@ -12,7 +12,7 @@
 let
   slipway = config.services.slipway;
   cfg = slipway.scuttle;
-  confinement = import ./confinement.nix { inherit lib; };
+  confinement = import ../lib/confinement.nix { inherit lib; };
 
   # What encloses a deadline leaves this much time to report on it.
   margin = 30;

@@ -2,7 +2,7 @@
 { config, lib, ... }:
 let
   cfg = config.services.slipway.kubelet;
-  inherit (import ./types.nix { inherit lib; }) secretFile;
+  inherit (import ../lib/types.nix { inherit lib; }) secretFile;
 
   bootstraps = cfg.bootstrap.tokenFile != null || cfg.bootstrap.kubeconfigFile != null;
   bootstrapPath = lib.defaultTo "/etc/slipway/bootstrap-kubeconfig" cfg.bootstrap.kubeconfigFile;

@@ -85,12 +85,12 @@ in
 
     package = lib.mkOption {
       type = types.package;
-      default = pkgs.callPackage ../go/package.nix { program = "slipway-addons"; };
+      default = pkgs.callPackage ../../go/package.nix { program = "slipway-addons"; };
       defaultText = lib.literalMD "`slipway-addons`, built from the same source as the modules";
       description = "The package with the `slipway-addons` program.";
     };
 
-    kubeconfig = optional (import ./types.nix { inherit lib; }).secretFile ''
+    kubeconfig = optional (import ../lib/types.nix { inherit lib; }).secretFile ''
       An administrator's kubeconfig.
     '';
 

@@ -9,7 +9,7 @@
 let
   inherit (config.services.slipway) scuttle;
   cfg = config.services.slipway.reboot;
-  confinement = import ./confinement.nix { inherit lib; };
+  confinement = import ../lib/confinement.nix { inherit lib; };
 
   command = args: utils.escapeSystemdExecArgs ([ (lib.getExe' scuttle.package "slipway") ] ++ args);
 

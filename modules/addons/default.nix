@@ -11,7 +11,7 @@
 let
   cfg = config.services.slipway.addons;
   program = lib.getExe' cfg.package "slipway-addons";
-  confinement = import ./confinement.nix { inherit lib; };
+  confinement = import ../lib/confinement.nix { inherit lib; };
 
   withoutNulls = lib.filterAttrs (_: value: value != null);
   isFile = lib.types.path.check;
@@ -78,7 +78,7 @@ let
   };
 in
 {
-  imports = [ ./addons-options.nix ];
+  imports = [ ./options.nix ];
 
   config = lib.mkIf cfg.enable {
     environment.systemPackages = [ cfg.package ];

@@ -2,7 +2,7 @@
 { config, lib, ... }:
 let
   slipway = config.services.slipway;
-  order = import ./unit-order.nix { inherit config lib; };
+  order = import ../lib/unit-order.nix { inherit config lib; };
 
   cycleThrough =
     name: lib.findFirst (unit: unit.key == name) null (order.predecessors { inherit name; });

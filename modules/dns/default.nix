@@ -8,7 +8,7 @@
 let
   slipway = config.services.slipway;
   cfg = slipway.dns;
-  confinement = import ./confinement.nix { inherit lib; };
+  confinement = import ../lib/confinement.nix { inherit lib; };
 
   systemctl = "${config.systemd.package}/bin/systemctl";
 
@@ -34,9 +34,9 @@ let
 in
 {
   imports = [
-    ./dns-checks.nix
-    ./dns-kubelet.nix
-    ./dns-options.nix
+    ./checks.nix
+    ./kubelet.nix
+    ./options.nix
   ];
 
   config = lib.mkIf cfg.enable (
