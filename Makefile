@@ -74,7 +74,7 @@ scenarios: lab build
 	@tests/scenarios/run '$(RUN)'
 
 eval:
-	@tests/eval/run '$(RUN)'
+	@tests/nix/eval/run '$(RUN)'
 
 bench: lab build
 	go test -C tests -p 1 -run '^$$' -bench '$(or $(RUN),.)' -benchtime=$(ROUNDS)x -timeout=1h ./commands ./scenarios

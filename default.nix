@@ -1,6 +1,6 @@
 # The modules, the overlay and the packages, with or without flakes.
 {
-  nixpkgs ? import ./tests/nixpkgs.nix,
+  nixpkgs ? import ./tests/nix/nixpkgs.nix,
   pkgs ? import nixpkgs {
     config = { };
     overlays = [ ];

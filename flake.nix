@@ -12,7 +12,7 @@
         slipway = self;
       };
       programs = pkgs: (import ./. { inherit pkgs; }).packages;
-      demo = pkgs: import ./tests/vm/demo.nix { inherit pkgs; };
+      demo = pkgs: import ./tests/nix/vm/demo.nix { inherit pkgs; };
       forEachSystem =
         make:
         lib.genAttrs [ "x86_64-linux" "aarch64-linux" ] (
@@ -45,12 +45,12 @@
       };
 
       devShells = forEachSystem (pkgs: {
-        default = import ./tests/shell.nix { inherit nixpkgs pkgs; };
+        default = import ./tests/nix/shell.nix { inherit nixpkgs pkgs; };
       });
 
       formatter = forEachSystem (pkgs: pkgs.nixfmt-tree);
 
-      checks = forEachSystem (pkgs: import ./tests/checks.nix { inherit nixpkgs pkgs; });
+      checks = forEachSystem (pkgs: import ./tests/nix/checks.nix { inherit nixpkgs pkgs; });
 
       inherit (fleet) colmena;
       nixosConfigurations =

@@ -31,7 +31,7 @@ func reference(check bool) error {
 
 func optionReference(check bool) error {
 	var text string
-	if err := nix(&text, "--argstr", "title", "Options", checkout.Path("tests", "render", "options.nix")); err != nil {
+	if err := nix(&text, "--argstr", "title", "Options", checkout.Path("tests", "nix", "render", "options.nix")); err != nil {
 		return err
 	}
 	return keep(check, "docs/options.md", text, "render")

@@ -67,7 +67,7 @@ func nix(into any, args ...string) error {
 
 func evaluate(hosts string) (map[string]checkout.File, error) {
 	var byHost map[string]map[string]checkout.File
-	if err := nix(&byHost, "--argstr", "hosts", hosts, checkout.Path("tests", "render")); err != nil {
+	if err := nix(&byHost, "--argstr", "hosts", hosts, checkout.Path("tests", "nix", "render")); err != nil {
 		return nil, err
 	}
 	all := map[string]checkout.File{}

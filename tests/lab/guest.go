@@ -25,7 +25,7 @@ type GuestOptions struct {
 	KernelArgs func(boot int) string // Further kernel arguments for each boot, counted from 0.
 }
 
-// Rendered returns what NixOS would install for one of the hosts in tests/hosts.
+// Rendered returns what NixOS would install for one of the hosts in tests/nix/hosts.
 func Rendered(t testing.TB, host string) Files {
 	t.Helper()
 	return readFiles(t, checkout.Path("tests", "rendered", host))

@@ -14,7 +14,7 @@ import (
 	"slipway/tests/lab/checkout"
 )
 
-// These agree with tests/hosts/common, and with the addresses that the NixOS test driver gives out.
+// These agree with tests/nix/hosts/common, and with the addresses that the NixOS test driver gives out.
 const (
 	NodeName            = "worker-1"
 	ControlPlaneAddress = "192.168.1.1"
@@ -26,7 +26,7 @@ type Lab struct {
 	Node *Node
 }
 
-// Join boots one of the hosts in tests/hosts, and waits until its Node is Ready.
+// Join boots one of the hosts in tests/nix/hosts, and waits until its Node is Ready.
 func Join(t testing.TB, host string) *Lab {
 	t.Helper()
 	l := New(t)

@@ -63,7 +63,7 @@ func planSwitch(from, to Files, active []string) (plan SwitchPlan) {
 	return plan
 }
 
-// Switch deploys another of the hosts in tests/hosts. A NixOS VM test has it as a specialisation. The
+// Switch deploys another of the hosts in tests/nix/hosts. A NixOS VM test has it as a specialisation. The
 // guest has no switch-to-configuration, so its steps are replayed, and returned.
 func (n *Node) Switch(t testing.TB, host string) *SwitchPlan {
 	t.Helper()

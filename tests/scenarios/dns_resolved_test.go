@@ -32,7 +32,7 @@ func emptyRegistry(t *testing.T) *atomic.Value {
 
 func TestDNSWithResolved(t *testing.T) {
 	if !lab.Attached() {
-		t.Skip("the guest's systemd has no DNS delegates: tests/vm runs this")
+		t.Skip("the guest's systemd has no DNS delegates: tests/nix/vm runs this")
 	}
 	l := lab.New(t)
 	lab.AddAddresses(t, clusterDNSAddress)

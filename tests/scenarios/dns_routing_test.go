@@ -14,7 +14,7 @@ import (
 	"slipway/tests/lab"
 )
 
-// These agree with tests/hosts/dns*.
+// These agree with tests/nix/hosts/dns*.
 const (
 	clusterDNSAddress = "10.96.0.10"
 	providerAddress   = lab.ControlPlaneAddress

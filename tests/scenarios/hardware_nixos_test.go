@@ -13,7 +13,7 @@ import (
 
 func TestHardwareOnNixOS(t *testing.T) {
 	if !lab.Attached() {
-		t.Skip("the guest has no switch-to-configuration: tests/vm runs this")
+		t.Skip("the guest has no switch-to-configuration: tests/nix/vm runs this")
 	}
 	const pool = "/sys/kernel/mm/hugepages/hugepages-2048kB/"
 	l := lab.New(t)

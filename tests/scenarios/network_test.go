@@ -10,7 +10,7 @@ import (
 	"slipway/tests/lab"
 )
 
-// staticAddress is NixOS's unit for the address that tests/hosts/common gives a host.
+// staticAddress is NixOS's unit for the address that tests/nix/hosts/common gives a host.
 const staticAddress = "network-addresses-eth0.service"
 
 // requireOutlastRuntime checks that a shutdown stopped the units, and only once containerd had gone.
@@ -43,7 +43,7 @@ func joinWithLease(t *testing.T, host string) *lab.Lab {
 
 func TestRebootWithDhcpcd(t *testing.T) {
 	if !lab.Attached() {
-		t.Skip("the guest has neither dhcpcd nor the users that NixOS's unit needs: tests/vm runs this")
+		t.Skip("the guest has neither dhcpcd nor the users that NixOS's unit needs: tests/nix/vm runs this")
 	}
 	l := joinWithLease(t, "dhcpcd")
 	l.Deploy(t, web, agent)

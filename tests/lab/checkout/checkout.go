@@ -51,7 +51,7 @@ func ReadTree(root string) (map[string]File, error) {
 // SourceDigest sums up every file that tests/rendered is evaluated from.
 func SourceDigest() (string, error) {
 	hash := sha256.New()
-	for _, source := range []string{"hosts", "modules", "tests/hosts", "tests/render", "go/package.nix"} {
+	for _, source := range []string{"hosts", "modules", "tests/nix/hosts", "tests/nix/render", "go/package.nix"} {
 		files, err := ReadTree(Path(source))
 		if err != nil {
 			return "", err

@@ -50,7 +50,7 @@ let
           system = null;
           lib = if case ? release then libOf case.release else lib;
           modules = [
-            ../../modules
+            ../../../modules
             case.module
             {
               nixpkgs = { inherit pkgs; };

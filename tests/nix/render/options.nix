@@ -9,7 +9,7 @@ let
   inherit
     (import "${nixpkgs}/nixos/lib/eval-config.nix" {
       system = "x86_64-linux";
-      modules = [ ../../modules ];
+      modules = [ ../../../modules ];
     })
     options
     ;

@@ -55,7 +55,7 @@ let
         };
         modules = [
           (pkgs.path + "/nixos/modules/misc/assertions.nix")
-          ../../modules
+          ../../../modules
           { services.slipway = settings; }
         ];
       }).config;
@@ -107,8 +107,8 @@ in
     check =
       _:
       lib.all (file: lib.versionAtLeast "1.26.2" (goDirective file)) [
-        ../../go/go.mod
-        ../go.mod
+        ../../../go/go.mod
+        ../../go.mod
       ];
   };
 

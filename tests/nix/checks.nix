@@ -5,15 +5,15 @@
 }:
 let
   inherit (pkgs) lib;
-  programs = (import ../. { inherit pkgs; }).packages;
+  programs = (import ../.. { inherit pkgs; }).packages;
   shell = import ./shell.nix { inherit nixpkgs pkgs; };
 
   checkout = lib.fileset.toSource {
-    root = ../.;
-    fileset = lib.fileset.difference ../. (
+    root = ../..;
+    fileset = lib.fileset.difference ../.. (
       lib.fileset.unions [
-        (lib.fileset.maybeMissing ../.git)
-        (lib.fileset.maybeMissing ../build)
+        (lib.fileset.maybeMissing ../../.git)
+        (lib.fileset.maybeMissing ../../build)
       ]
     );
   };
@@ -33,7 +33,7 @@ let
         # Rendering only reads, so it needs no store.
         NIX_REMOTE = "dummy://";
       };
-      postPatch = "patchShebangs packaging/build tests/*/run";
+      postPatch = "patchShebangs packaging/build tests/*/run tests/nix/*/run";
       configurePhase = ''
         export HOME=$TMPDIR
         cp -r ${programs.slipway.goModules} go/vendor

@@ -57,7 +57,7 @@ in
   };
 
   "kernel mode isolates CPUs at the next boot, and never reboots" = {
-    module = ../../hosts/hardware-kernel.nix;
+    module = ../../../hosts/hardware-kernel.nix;
     check =
       config:
       gates "kubelet" config
@@ -70,7 +70,7 @@ in
   };
 
   "SR-IOV mode requires the IOMMU, and takes large pages at boot" = {
-    module = ../../hosts/hardware-sriov.nix;
+    module = ../../../hosts/hardware-sriov.nix;
     check =
       config:
       hasParams "hugepagesz=1G hugepages=0:16,1:16 intel_iommu=on iommu=pt" config
@@ -82,7 +82,7 @@ in
   };
 
   "a deploy checks the new declaration first, and runs it again" = {
-    module = ../../hosts/hardware-gpu.nix;
+    module = ../../../hosts/hardware-gpu.nix;
     check =
       config:
       let

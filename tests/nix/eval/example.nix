@@ -1,11 +1,11 @@
 # The example fleet, once worker-1's own files have been copied, and no other machine's.
 { lib, ... }:
 let
-  fleet = import ../../hosts {
+  fleet = import ../../../hosts {
     nixpkgs.lib = lib // {
       nixosSystem = system: { imports = system.modules; };
     };
-    slipway.nixosModules.default = ../../modules;
+    slipway.nixosModules.default = ../../../modules;
     ownFiles = ./example;
   };
   machines = fleet.nixosConfigurations;

@@ -6,13 +6,13 @@ let
     "README.md"
   ]
   ++ map (name: "docs/${name}") (
-    lib.filter (lib.hasSuffix ".md") (lib.attrNames (builtins.readDir ../../docs))
+    lib.filter (lib.hasSuffix ".md") (lib.attrNames (builtins.readDir ../../../docs))
   );
 
   blocks =
     page:
     map (text: lib.head (lib.splitString "```" text)) (
-      lib.drop 1 (lib.splitString "```nix\n" (builtins.readFile ../../${page}))
+      lib.drop 1 (lib.splitString "```nix\n" (builtins.readFile ../../../${page}))
     );
 
   # A reader's own files, which are written as relative paths, all become this folder.
@@ -25,7 +25,7 @@ let
         builtins.split " \\./[a-z./-]+" text
       )
       + after
-    )) ../../manifests;
+    )) ../../../manifests;
 
   # The modules of a flake's only machine.
   modulesOf =
@@ -33,8 +33,8 @@ let
     lib.head (
       lib.attrValues
         ((read "" text "").outputs {
-          nixpkgs.lib.nixosSystem = system: lib.remove ../../manifests system.modules;
-          slipway.nixosModules.default = ../../modules;
+          nixpkgs.lib.nixosSystem = system: lib.remove ../../../manifests system.modules;
+          slipway.nixosModules.default = ../../../modules;
         }).nixosConfigurations
     );
 

@@ -3,17 +3,17 @@
 buildGoModule {
   name = "slipway-scenarios";
   src = lib.fileset.toSource {
-    root = ./.;
+    root = ../.;
     fileset = lib.fileset.unions [
-      ./commands
-      ./generate
-      ./go.mod
-      ./go.sum
-      ./lab
-      ./scenarios
+      ../commands
+      ../generate
+      ../go.mod
+      ../go.sum
+      ../lab
+      ../scenarios
     ];
   };
-  vendorHash = lib.fileContents ./vendor-hash;
+  vendorHash = lib.fileContents ../vendor-hash;
   env.CGO_ENABLED = 0;
   buildPhase = "go test -c -o $out/bin/scenarios ./scenarios";
   dontInstall = true;

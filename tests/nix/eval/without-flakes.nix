@@ -5,8 +5,10 @@
   ...
 }:
 let
-  slipway = import ../.. { inherit pkgs; };
-  withoutNixpkgs = import ../.. { nixpkgs = throw "the modules and the overlay need no nixpkgs"; };
+  slipway = import ../../.. { inherit pkgs; };
+  withoutNixpkgs = import ../../.. {
+    nixpkgs = throw "the modules and the overlay need no nixpkgs";
+  };
 in
 {
   "the modules build the program that default.nix offers" = {

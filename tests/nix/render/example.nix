@@ -8,8 +8,8 @@ let
     (import "${nixpkgs}/nixos/lib/eval-config.nix" {
       system = null;
       modules = [
-        ../../modules
-        (import ../../hosts/machines.nix).${name}.module
+        ../../../modules
+        (import ../../../hosts/machines.nix).${name}.module
         {
           networking.hostName = name;
           nixpkgs = { inherit pkgs; };

@@ -1,6 +1,6 @@
 # The nixpkgs to evaluate with: the checkout that NIXPKGS names, else the locked one.
 let
-  inherit ((builtins.fromJSON (builtins.readFile ../flake.lock)).nodes.nixpkgs) locked;
+  inherit ((builtins.fromJSON (builtins.readFile ../../flake.lock)).nodes.nixpkgs) locked;
   checkout = builtins.getEnv "NIXPKGS";
 in
 if checkout != "" then

@@ -10,7 +10,7 @@ let
   applied = config: parse config.environment.etc."slipway/addons.json".text;
   plan =
     config: lib.findFirst (check: check.name == "slipway-addons-plan") null config.system.checks;
-  chart = ../scenarios/testdata/addons/controller;
+  chart = ../../scenarios/testdata/addons/controller;
 in
 {
   "without add-ons there is no unit" = {
@@ -86,8 +86,8 @@ in
 
   "the example control plane has a network, DNS and Kueue" = {
     module.imports = [
-      ../../hosts/control-plane.nix
-      ../../hosts/addons.nix
+      ../../../hosts/control-plane.nix
+      ../../../hosts/addons.nix
     ];
     check =
       config:

@@ -4,7 +4,9 @@
   imports = [ ./worker.nix ];
 
   services.slipway = {
-    package = (pkgs.callPackage ../../go/package.nix { }).overrideAttrs { pname = "slipway-next"; };
+    package = (pkgs.callPackage ../../../go/package.nix { }).overrideAttrs {
+      pname = "slipway-next";
+    };
     kubelet.settings.maxPods = 50;
     scuttle.drainTimeout = 500;
   };

@@ -5,7 +5,7 @@
 let
   inherit (pkgs) lib;
   keys = import (pkgs.path + "/nixos/tests/ssh-keys.nix") pkgs;
-  machines = import ../../hosts/machines.nix;
+  machines = import ../../../hosts/machines.nix;
   images = import ./fleet-images.nix { inherit pkgs; };
 
   # Nothing answers there, so no packet or lookup leaves the test.
@@ -43,7 +43,7 @@ let
 
   member = name: {
     imports = [
-      ../../modules
+      ../../../modules
       machines.${name}.module
     ];
     services.slipway = {
@@ -134,8 +134,8 @@ pkgs.testers.runNixOSTest {
       pkgs.openssl
     ];
     environment.etc = {
-      "operator/template".source = ../../hosts;
-      "operator/guide.md".source = ../../docs/fleet.md;
+      "operator/template".source = ../../../hosts;
+      "operator/guide.md".source = ../../../docs/fleet.md;
       "operator/key".source = keys.snakeOilEd25519PrivateKey;
       "operator/workloads.json".source = workloads;
     };

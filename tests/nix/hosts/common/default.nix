@@ -10,7 +10,7 @@ let
 in
 {
   imports = [
-    ../../../modules
+    ../../../../modules
     ./network.nix
   ];
 

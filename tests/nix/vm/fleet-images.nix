@@ -29,7 +29,7 @@ let
       + lib.concatLines (lib.mapAttrsToList (path: from: "install -D ${from} .${path}") programs)
       + lib.optionalString (manifest != null) ''
         if ! grep -qF 'image: ${name}' ${manifest}; then
-          echo "${manifest} does not name ${name}: mend tests/vm/fleet-images.nix" >&2
+          echo "${manifest} does not name ${name}: mend tests/nix/vm/fleet-images.nix" >&2
           exit 1
         fi
       '';
@@ -37,7 +37,7 @@ let
 
   flannelManifest = "${pkgs.flannel.src}/Documentation/kube-flannel.yml";
   corednsName = lib.head (
-    builtins.match ".*image: ([^\n]+).*" (builtins.readFile ../../hosts/addons/coredns.yaml)
+    builtins.match ".*image: ([^\n]+).*" (builtins.readFile ../../../hosts/addons/coredns.yaml)
   );
 in
 lib.mapAttrs image {

@@ -15,10 +15,10 @@ let
   nameOf = file: lib.removeSuffix ".nix" (baseNameOf file);
 
   checkout = lib.fileset.toSource {
-    root = ../..;
+    root = ../../..;
     fileset = lib.fileset.unions [
-      ../../flake.nix
-      ../../manifests
+      ../../../flake.nix
+      ../../../manifests
     ];
   };
 
@@ -78,7 +78,7 @@ pkgs.testers.runNixOSTest {
       pkgs.cri-tools
       pkgs.iptables
       # Scenarios also ask a generation without Slipway for doctor's opinion.
-      (lib.lowPrio (pkgs.callPackage ../../go/package.nix { }))
+      (lib.lowPrio (pkgs.callPackage ../../../go/package.nix { }))
     ];
   };
 

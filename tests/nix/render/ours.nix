@@ -3,6 +3,6 @@
 option:
 map (definition: definition.value) (
   lib.filter (
-    definition: lib.hasPrefix (toString ../../modules) (toString definition.file)
+    definition: lib.hasPrefix (toString ../../../modules) (toString definition.file)
   ) option.definitionsWithLocations
 )
