@@ -2,26 +2,14 @@
 {
   imports = import ./lib/release.nix { inherit lib; } [
     ./addons
-    ./kubelet/cni.nix
     ./containerd
     ./dns
-    ./kubelet/firewall.nix
     ./hardware
-    ./containerd/images.nix
     ./kubelet
-    ./kubelet/checks.nix
-    ./kubelet/credential.nix
-    ./scuttle/leave.nix
     ./network
-    ./network/pods.nix
-    ./kubelet/kernel.nix
-    ./scuttle/cycles.nix
-    ./scuttle/other-kubelets.nix
     ./reboot
     ./registries
     ./scuttle
-    ./scuttle/checks.nix
-    ./scuttle/options.nix
   ];
 
   options.services.slipway = {

@@ -50,6 +50,11 @@ let
     lib.elem name chosenSnapshotters || settings.plugins ? "io.containerd.snapshotter.v1.${name}";
 in
 {
+  imports = [
+    ./checks.nix
+    ./images.nix
+  ];
+
   options.services.slipway.containerd.enable = lib.mkOption {
     type = lib.types.bool;
     default = config.services.slipway.enable;
@@ -93,23 +98,5 @@ in
       stopIfChanged = false;
       serviceConfig.RestartSec = lib.mkForce 2;
     };
-
-    assertions = [
-      {
-        assertion = cri.containerd.runtimes.runc.options.SystemdCgroup or false;
-        message = ''
-          Slipway needs containerd's SystemdCgroup = true: it keeps containers alive during a
-          shutdown through their systemd scopes. Remove the override from
-          virtualisation.containerd.settings.
-        '';
-      }
-      {
-        assertion = !lib.any (lib.hasSuffix "cri") (settings.disabled_plugins or [ ]);
-        message = ''
-          kubelet cannot work without containerd's CRI plugin. Take it out of
-          virtualisation.containerd.settings.disabled_plugins.
-        '';
-      }
-    ];
   };
 }

@@ -135,6 +135,8 @@ let
   chosen = lib.mapAttrs (_: _: true) found // given;
 in
 {
+  imports = [ ./pods.nix ];
+
   options.services.slipway.scuttle.networkUnits = lib.mkOption {
     type = lib.types.attrsOf lib.types.bool;
     default = { };

@@ -104,6 +104,14 @@ let
     );
 in
 {
+  imports = [
+    ./checks.nix
+    ./cycles.nix
+    ./leave.nix
+    ./options.nix
+    ./other-kubelets.nix
+  ];
+
   config = lib.mkIf cfg.enable {
     environment.systemPackages = [ cfg.package ];
 

@@ -1,0 +1,30 @@
+# Configurations in which a node could not take its turn.
+{ config, ... }:
+let
+  inherit (config.services.slipway) scuttle;
+  cfg = config.services.slipway.reboot;
+in
+{
+  assertions = [
+    {
+      assertion = cfg.enable -> scuttle.enable;
+      message = ''
+        services.slipway.reboot needs the daemon that uncordons the node. Set
+        services.slipway.scuttle.enable.
+      '';
+    }
+    {
+      assertion = cfg.enable -> scuttle.uncordon && scuttle.drain;
+      message = ''
+        services.slipway.reboot drains a node, and gives its slot back only once it is
+        uncordoned. Leave services.slipway.scuttle.drain and uncordon on.
+      '';
+    }
+    {
+      assertion = cfg.timer.enable -> cfg.enable;
+      message = ''
+        services.slipway.reboot.timer needs the fleet lock. Set services.slipway.reboot.enable.
+      '';
+    }
+  ];
+}
