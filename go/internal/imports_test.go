@@ -12,11 +12,11 @@ import (
 
 // layers are from the bottom up. A package imports only those of the lines above its own.
 var layers = []string{
-	"atomicfile boot colour cpulist cri duration pause reboot systemd textfile",
-	"bootentry carrier images kernelargs kube notice registryauth resolvconf state addons/source",
-	"announce cordon dnsguard drain hardware identity report addons/manifest addons/spec",
-	"cleanup fleet metrics addons/chart addons/cluster",
-	"departure addons/lease addons/plan addons/ready addons/webhook",
+	"host/atomicfile host/boot host/pause host/systemd host/textfile cli/colour cli/duration fleet/reboot hardware/cpulist sandbox/cri",
+	"daemon/notice dns/resolvconf doctor/carrier hardware/bootentry hardware/kernelargs images kube lifecycle/state registry/auth addons/source",
+	"dns/guard hardware lifecycle/cordon lifecycle/drain lifecycle/notify lifecycle/report sandbox/identity addons/manifest addons/spec",
+	"daemon/metrics fleet/lock sandbox/cleanup addons/chart addons/cluster",
+	"lifecycle addons/lease addons/plan addons/ready addons/webhook",
 	"daemon doctor addons/release",
 	"addons/apply",
 	"cli",

@@ -10,7 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 	"sigs.k8s.io/yaml"
 
-	"slipway/internal/textfile"
+	"slipway/internal/host/textfile"
 )
 
 const defaultsPath = "/etc/slipway/flags.json"

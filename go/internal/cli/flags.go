@@ -10,7 +10,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"slipway/internal/duration"
+	"slipway/internal/cli/duration"
 )
 
 // DefaultStateDir is where Slipway keeps what it must remember across boots.

@@ -8,10 +8,10 @@ import (
 
 	urfave "github.com/urfave/cli/v2"
 
-	"slipway/internal/cleanup"
 	"slipway/internal/cli"
-	"slipway/internal/departure"
-	"slipway/internal/systemd"
+	"slipway/internal/host/systemd"
+	"slipway/internal/lifecycle"
+	"slipway/internal/sandbox/cleanup"
 )
 
 func clearPodsCommand() *urfave.Command {
@@ -39,7 +39,7 @@ Examples:
 func cleanupOptions(c *urfave.Context, t target) cleanup.Options {
 	return cleanup.Options{
 		Node: t.node, BootID: t.bootID, Store: t.store, Connect: t.connect, Socket: c.String("cri-socket"),
-		RuntimeUnit: c.String("cri-unit"), APIPatience: departure.ClearPatience, Keep: c.Bool("keep-sandboxes"),
+		RuntimeUnit: c.String("cri-unit"), APIPatience: lifecycle.ClearPatience, Keep: c.Bool("keep-sandboxes"),
 	}
 }
 
@@ -53,7 +53,7 @@ func runClearPods(c *urfave.Context, t target) error {
 	}
 	stored, _ := t.store.Load() // The clean-up reports an unreadable file.
 	if options.Shutdown {
-		options.APIPatience = departure.PatienceLeft(stored.Current(t.bootID), c.Duration("api-patience"))
+		options.APIPatience = lifecycle.PatienceLeft(stored.Current(t.bootID), c.Duration("api-patience"))
 	} else if _, err := t.client(); err != nil && (stored.Node != nil || !c.Bool("kubelet-stopped")) {
 		return err // Before a first boot's TLS bootstrap, there is rightly no kubeconfig.
 	}

@@ -6,8 +6,8 @@ import (
 	urfave "github.com/urfave/cli/v2"
 
 	"slipway/internal/cli"
-	"slipway/internal/dnsguard"
-	"slipway/internal/systemd"
+	"slipway/internal/dns/guard"
+	"slipway/internal/host/systemd"
 )
 
 func dnsCommand() *urfave.Command {
@@ -41,7 +41,7 @@ Examples:
 }
 
 func runDNSGuard(c *urfave.Context) error {
-	options := dnsguard.Options{File: c.String("file"), UpstreamFile: c.String("upstream-file")}
+	options := guard.Options{File: c.String("file"), UpstreamFile: c.String("upstream-file")}
 	if options.File == "" {
 		return cli.Usagef("--file is empty: name a file, such as /etc/resolv.conf")
 	}
@@ -56,17 +56,17 @@ func runDNSGuard(c *urfave.Context) error {
 	if options.Ignore, err = nameservers("ignore", c.StringSlice("ignore")...); err != nil {
 		return err
 	}
-	guard, err := dnsguard.New(options)
+	fileGuard, err := guard.New(options)
 	if err != nil {
 		return cli.Usagef("%w", err)
 	}
-	return guard.Run(c.Context, systemd.Ready)
+	return fileGuard.Run(c.Context, systemd.Ready)
 }
 
 func nameservers(flag string, texts ...string) ([]netip.Addr, error) {
 	var addresses []netip.Addr
 	for _, text := range texts {
-		address, err := dnsguard.ParseAddress(text)
+		address, err := guard.ParseAddress(text)
 		if err != nil {
 			return nil, cli.Usagef("--%s: %w", flag, err)
 		}

@@ -4,7 +4,7 @@ import (
 	urfave "github.com/urfave/cli/v2"
 
 	"slipway/internal/cli"
-	"slipway/internal/colour"
+	"slipway/internal/cli/colour"
 	"slipway/internal/doctor"
 )
 

@@ -7,12 +7,12 @@ import (
 
 	urfave "github.com/urfave/cli/v2"
 
-	"slipway/internal/boot"
 	"slipway/internal/cli"
-	"slipway/internal/departure"
-	"slipway/internal/drain"
-	"slipway/internal/report"
-	"slipway/internal/state"
+	"slipway/internal/host/boot"
+	"slipway/internal/lifecycle"
+	"slipway/internal/lifecycle/drain"
+	"slipway/internal/lifecycle/report"
+	"slipway/internal/lifecycle/state"
 )
 
 func drainCommand() *urfave.Command {
@@ -56,16 +56,16 @@ func runDrain(c *urfave.Context, t target) error {
 	if result == nil {
 		return fmt.Errorf("%w: run this again to go on, or 'slipway uncordon' to undo it", err)
 	}
-	text := fmt.Sprintf("Node %s is drained: %s", t.node, departure.Tally(result.Pods))
+	text := fmt.Sprintf("Node %s is drained: %s", t.node, lifecycle.Tally(result.Pods))
 	if err != nil {
-		text = fmt.Sprintf("Node %s is not drained: %s", t.node, departure.Tally(result.Pods))
+		text = fmt.Sprintf("Node %s is not drained: %s", t.node, lifecycle.Tally(result.Pods))
 		err = fmt.Errorf("%w: clear the cause and run this again, or 'slipway uncordon' to undo it", err)
 	}
 	return errors.Join(err, cli.Print(c, report.Of(result, t.bootID, boot.Uptime()), text))
 }
 
 // depart carries out a plan. It returns the departure if that has an outcome, and an error unless it is complete.
-func depart(c *urfave.Context, machine *departure.Machine, plan state.Plan, why string) (*state.Departure, error) {
+func depart(c *urfave.Context, machine *lifecycle.Machine, plan state.Plan, why string) (*state.Departure, error) {
 	if err := machine.Begin(plan, why); err != nil {
 		return nil, err
 	}

@@ -9,8 +9,8 @@ import (
 	urfave "github.com/urfave/cli/v2"
 
 	"slipway/internal/cli"
-	"slipway/internal/cri"
 	"slipway/internal/daemon"
+	"slipway/internal/sandbox/cri"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	urfave "github.com/urfave/cli/v2"
 
 	"slipway/internal/cli"
-	"slipway/internal/departure"
+	"slipway/internal/lifecycle"
 )
 
 func hurryCommand() *urfave.Command {
@@ -18,7 +18,7 @@ Example:
   slipway hurry`,
 		Flags: localFlags(),
 		Action: onNode(func(c *urfave.Context, t target) error {
-			hurried, err := departure.Hurry(t.store, t.bootID)
+			hurried, err := lifecycle.Hurry(t.store, t.bootID)
 			if err != nil {
 				return err
 			}

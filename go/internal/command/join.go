@@ -10,11 +10,11 @@ import (
 	urfave "github.com/urfave/cli/v2"
 
 	"slipway/internal/cli"
-	"slipway/internal/cordon"
-	"slipway/internal/departure"
+	"slipway/internal/host/systemd"
 	"slipway/internal/kube"
-	"slipway/internal/state"
-	"slipway/internal/systemd"
+	"slipway/internal/lifecycle"
+	"slipway/internal/lifecycle/cordon"
+	"slipway/internal/lifecycle/state"
 )
 
 func joinCommand() *urfave.Command {
@@ -37,7 +37,7 @@ func runJoin(c *urfave.Context, t target) error {
 	}
 	stored, err := t.store.Load()
 	if current := stored.Current(t.bootID); current != nil && current.Trigger == state.Leave {
-		_, err = departure.CallOff(t.store, t.bootID)
+		_, err = lifecycle.CallOff(t.store, t.bootID)
 	}
 	if err != nil {
 		return err

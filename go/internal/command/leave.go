@@ -7,12 +7,12 @@ import (
 
 	urfave "github.com/urfave/cli/v2"
 
-	"slipway/internal/boot"
 	"slipway/internal/cli"
-	"slipway/internal/departure"
+	"slipway/internal/host/boot"
+	"slipway/internal/host/systemd"
 	"slipway/internal/kube"
-	"slipway/internal/state"
-	"slipway/internal/systemd"
+	"slipway/internal/lifecycle"
+	"slipway/internal/lifecycle/state"
 )
 
 func leaveCommand() *urfave.Command {
@@ -42,7 +42,7 @@ func runLeave(c *urfave.Context, t target) error {
 	switch stored, _ := t.store.Load(); {
 	case err != nil && (!errors.Is(err, kube.ErrNoNode) || stored.Node == nil || stored.Node.Name != t.node):
 		return err
-	case !c.Bool("force") && (machine.ControlPlane || (node != nil && departure.IsControlPlane(node))):
+	case !c.Bool("force") && (machine.ControlPlane || (node != nil && lifecycle.IsControlPlane(node))):
 		return cli.Usagef("Node %s belongs to the control plane: move its etcd member first, then add --force", t.node)
 	}
 

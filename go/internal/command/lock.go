@@ -11,9 +11,9 @@ import (
 	urfave "github.com/urfave/cli/v2"
 
 	"slipway/internal/cli"
-	"slipway/internal/departure"
-	"slipway/internal/fleet"
+	"slipway/internal/fleet/lock"
 	"slipway/internal/kube"
+	"slipway/internal/lifecycle"
 )
 
 const defaultLockGroup = "default"
@@ -35,9 +35,9 @@ func lockCommand() *urfave.Command {
 			return action(c, t, client)
 		})
 	}
-	show := func(change func(*urfave.Context, *fleet.Record)) urfave.ActionFunc {
+	show := func(change func(*urfave.Context, *lock.Record)) urfave.ActionFunc {
 		return onLock(func(c *urfave.Context, _ target, client *kube.Client) error {
-			record, err := fleet.Update(c.Context, client, func(r *fleet.Record) { change(c, r) })
+			record, err := lock.Update(c.Context, client, func(r *lock.Record) { change(c, r) })
 			if err != nil {
 				return err
 			}
@@ -53,14 +53,14 @@ func lockCommand() *urfave.Command {
   slipway lock release --holder worker-7`,
 		Subcommands: []*urfave.Command{{
 			Name: "status", Usage: "show who holds a slot and who waits", Flags: clusterFlags(cli.OutputFlag()),
-			Action: show(func(*urfave.Context, *fleet.Record) {}),
+			Action: show(func(*urfave.Context, *lock.Record) {}),
 		}, {
 			Name: "pause", Usage: "let no node begin 'slipway reboot'",
 			Flags:  clusterFlags(cli.OutputFlag(), &urfave.StringFlag{Name: "reason", Usage: "tell others `WHY`"}),
-			Action: show(func(c *urfave.Context, r *fleet.Record) { r.Paused = cmp.Or(c.String("reason"), "an operator said so") }),
+			Action: show(func(c *urfave.Context, r *lock.Record) { r.Paused = cmp.Or(c.String("reason"), "an operator said so") }),
 		}, {
 			Name: "resume", Usage: "undo a pause", Flags: clusterFlags(cli.OutputFlag()),
-			Action: show(func(_ *urfave.Context, r *fleet.Record) { r.Paused = "" }),
+			Action: show(func(_ *urfave.Context, r *lock.Record) { r.Paused = "" }),
 		}, {
 			Name: "take", Usage: "wait for a slot, for maintenance of your own",
 			Flags:  departureFlags(cli.DurationFlag("timeout", "give up after `TIME`", time.Hour)),
@@ -80,7 +80,7 @@ func lockCommand() *urfave.Command {
 	}
 }
 
-func describeLock(record fleet.Record) string {
+func describeLock(record lock.Record) string {
 	var lines []string
 	if record.Paused != "" {
 		lines = append(lines, "Reboots are paused: "+record.Paused)
@@ -98,7 +98,7 @@ func describeLock(record fleet.Record) string {
 }
 
 // takeSlot waits for the node's slot until a deadline.
-func takeSlot(ctx context.Context, machine *departure.Machine, client *kube.Client, deletesNode bool, deadline time.Time) error {
+func takeSlot(ctx context.Context, machine *lifecycle.Machine, client *kube.Client, deletesNode bool, deadline time.Time) error {
 	machine.LockGroup = cmp.Or(machine.LockGroup, defaultLockGroup)
 	claim, err := machine.Claim(ctx, client, deletesNode)
 	if err != nil {
@@ -109,7 +109,7 @@ func takeSlot(ctx context.Context, machine *departure.Machine, client *kube.Clie
 	}
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	if err = fleet.Take(ctx, client, claim); err != nil && ctx.Err() != nil {
+	if err = lock.Take(ctx, client, claim); err != nil && ctx.Err() != nil {
 		return fmt.Errorf("%w: the rollout stands still until a holder is back; free one that never will be with 'slipway lock release --holder NAME'", err)
 	}
 	return err
@@ -129,7 +129,7 @@ func runTake(c *urfave.Context, t target, client *kube.Client) error {
 
 func runRelease(c *urfave.Context, t target, client *kube.Client) error {
 	holder := cmp.Or(c.String("holder"), t.node)
-	held, err := fleet.Release(c.Context, client, holder)
+	held, err := lock.Release(c.Context, client, holder)
 	if err != nil {
 		return err
 	}
@@ -142,7 +142,7 @@ func runRelease(c *urfave.Context, t target, client *kube.Client) error {
 func runReturn(c *urfave.Context, t target) error {
 	ctx, cancel := context.WithTimeout(c.Context, c.Duration("timeout"))
 	defer cancel()
-	err := fleet.Return(ctx, t.connect, t.bootID, cli.List(c, "health-command"))
+	err := lock.Return(ctx, t.connect, t.bootID, cli.List(c, "health-command"))
 	if c.Err() != nil { // A deploy or a shutdown stopped the unit, and its next start goes on.
 		return nil
 	}

@@ -8,10 +8,10 @@ import (
 	urfave "github.com/urfave/cli/v2"
 
 	"slipway/internal/cli"
-	"slipway/internal/cri"
-	"slipway/internal/identity"
 	"slipway/internal/kube"
-	"slipway/internal/state"
+	"slipway/internal/lifecycle/state"
+	"slipway/internal/sandbox/cri"
+	"slipway/internal/sandbox/identity"
 )
 
 func nodeCommand() *urfave.Command {

@@ -11,17 +11,17 @@ import (
 
 	urfave "github.com/urfave/cli/v2"
 
-	"slipway/internal/announce"
-	"slipway/internal/boot"
 	"slipway/internal/cli"
-	"slipway/internal/cordon"
 	"slipway/internal/daemon"
-	"slipway/internal/departure"
-	"slipway/internal/fleet"
+	"slipway/internal/fleet/lock"
+	"slipway/internal/fleet/reboot"
+	"slipway/internal/host/boot"
+	"slipway/internal/host/systemd"
 	"slipway/internal/kube"
-	"slipway/internal/reboot"
-	"slipway/internal/state"
-	"slipway/internal/systemd"
+	"slipway/internal/lifecycle"
+	"slipway/internal/lifecycle/cordon"
+	"slipway/internal/lifecycle/notify"
+	"slipway/internal/lifecycle/state"
 )
 
 func rebootCommand() *urfave.Command {
@@ -73,12 +73,12 @@ func runReboot(c *urfave.Context, t target) error {
 	}
 
 	err = takeSlot(c.Context, machine, client, c.String("delete") == string(daemon.DeleteAlways), deadline)
-	if errors.Is(err, fleet.ErrPaused) && c.Bool("if-needed") {
+	if errors.Is(err, lock.ErrPaused) && c.Bool("if-needed") {
 		return errors.Join(undoDeadReboot(c, t), cli.Print(c, nil, "The reboot waits: "+err.Error()))
-	} else if errors.Is(err, fleet.ErrPaused) {
+	} else if errors.Is(err, lock.ErrPaused) {
 		return fmt.Errorf("%w: run 'slipway lock resume' first", err)
 	} else if err != nil {
-		machine.Announcer.Tell(announce.News{Reason: "RebootBlocked", Warning: true, Quiet: true, First: true, Message: fmt.Sprintf("Node %s cannot reboot: %v", t.node, err)})
+		machine.Announcer.Tell(notify.News{Reason: "RebootBlocked", Warning: true, Quiet: true, First: true, Message: fmt.Sprintf("Node %s cannot reboot: %v", t.node, err)})
 		return err
 	}
 
@@ -166,7 +166,7 @@ func undoDeadReboot(c *urfave.Context, t target) error {
 func backOut(ctx context.Context, t target, client *kube.Client) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), defaultAPIPatience)
 	defer cancel()
-	_, stateErr := departure.CallOff(t.store, t.bootID)
+	_, stateErr := lifecycle.CallOff(t.store, t.bootID)
 	node, err := client.Node(ctx)
 	if err == nil {
 		if mark, marked := cordon.Marked(node); marked && !mark.Held() {
@@ -174,7 +174,7 @@ func backOut(ctx context.Context, t target, client *kube.Client) error {
 		}
 	}
 	if err == nil || errors.Is(err, kube.ErrNoNode) {
-		_, err = fleet.Release(ctx, client, t.node)
+		_, err = lock.Release(ctx, client, t.node)
 	}
 	return errors.Join(stateErr, err)
 }

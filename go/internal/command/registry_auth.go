@@ -4,7 +4,7 @@ import (
 	urfave "github.com/urfave/cli/v2"
 
 	"slipway/internal/cli"
-	"slipway/internal/registryauth"
+	"slipway/internal/registry/auth"
 )
 
 func registryAuthCommand() *urfave.Command {
@@ -22,7 +22,7 @@ Example:
 			cli.LogLevelFlag(),
 		},
 		Action: func(c *urfave.Context) error {
-			plan, err := registryauth.ReadPlan(c.String("plan"))
+			plan, err := auth.ReadPlan(c.String("plan"))
 			if err != nil {
 				return cli.Usagef("%w", err)
 			}

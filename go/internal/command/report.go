@@ -3,10 +3,10 @@ package command
 import (
 	urfave "github.com/urfave/cli/v2"
 
-	"slipway/internal/boot"
 	"slipway/internal/cli"
-	"slipway/internal/colour"
-	"slipway/internal/report"
+	"slipway/internal/cli/colour"
+	"slipway/internal/host/boot"
+	"slipway/internal/lifecycle/report"
 )
 
 func reportCommand() *urfave.Command {

@@ -14,9 +14,9 @@ import (
 
 	"slipway/internal/cli"
 	"slipway/internal/daemon"
-	"slipway/internal/metrics"
-	"slipway/internal/notice"
-	"slipway/internal/systemd"
+	"slipway/internal/daemon/metrics"
+	"slipway/internal/daemon/notice"
+	"slipway/internal/host/systemd"
 )
 
 func scuttleCommand() *urfave.Command {

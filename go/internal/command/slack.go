@@ -7,10 +7,10 @@ import (
 
 	urfave "github.com/urfave/cli/v2"
 
-	"slipway/internal/announce"
 	"slipway/internal/cli"
-	"slipway/internal/state"
-	"slipway/internal/textfile"
+	"slipway/internal/host/textfile"
+	"slipway/internal/lifecycle/notify"
+	"slipway/internal/lifecycle/state"
 )
 
 const maxSecretSize = 4 * textfile.KiB
@@ -23,17 +23,17 @@ func slackFlags() []urfave.Flag {
 		&urfave.StringFlag{Category: category, Name: "webhook-file", TakesFile: true, Usage: "read an incoming webhook's URL from `FILE`"},
 		&urfave.StringFlag{Category: category, Name: "token", Usage: "the bot `TOKEN`, which every local user can then read"},
 		&urfave.StringFlag{Category: category, Name: "webhook", Usage: "the webhook's `URL`, which every local user can then read"},
-		&urfave.StringFlag{Category: category, Name: "slack-api", Value: announce.SlackAPI, Usage: "the Web API's base `URL`"},
+		&urfave.StringFlag{Category: category, Name: "slack-api", Value: notify.SlackAPI, Usage: "the Web API's base `URL`"},
 	}
 }
 
-func slackSinks(c *urfave.Context, store *state.Store) ([]announce.Sink, error) {
+func slackSinks(c *urfave.Context, store *state.Store) ([]notify.Sink, error) {
 	token, webhook, channel := secret(c, "token"), secret(c, "webhook"), c.String("channel-id")
 	switch {
 	case token != nil && channel != "":
-		return []announce.Sink{announce.SlackBot(c.String("slack-api"), channel, token, store)}, nil
+		return []notify.Sink{notify.SlackBot(c.String("slack-api"), channel, token, store)}, nil
 	case webhook != nil:
-		return []announce.Sink{announce.SlackWebhook(webhook)}, nil
+		return []notify.Sink{notify.SlackWebhook(webhook)}, nil
 	case token != nil || channel != "":
 		return nil, cli.Usagef("Slack needs both --channel-id and --token-file, or else --webhook-file")
 	}
@@ -42,7 +42,7 @@ func slackSinks(c *urfave.Context, store *state.Store) ([]announce.Sink, error) 
 
 // secret returns the secret of --NAME or --NAME-file, or nil. An unreadable file is only a warning, since
 // the node must be drained with or without Slack.
-func secret(c *urfave.Context, name string) announce.Secret {
+func secret(c *urfave.Context, name string) notify.Secret {
 	if value := c.String(name); value != "" {
 		return func() (string, error) { return value, nil }
 	}

@@ -3,9 +3,9 @@ package command
 import (
 	urfave "github.com/urfave/cli/v2"
 
-	"slipway/internal/boot"
 	"slipway/internal/cli"
-	"slipway/internal/report"
+	"slipway/internal/host/boot"
+	"slipway/internal/lifecycle/report"
 )
 
 func statusCommand() *urfave.Command {

@@ -9,13 +9,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"slipway/internal/announce"
-	"slipway/internal/boot"
 	"slipway/internal/cli"
-	"slipway/internal/departure"
-	"slipway/internal/drain"
+	"slipway/internal/host/boot"
 	"slipway/internal/kube"
-	"slipway/internal/state"
+	"slipway/internal/lifecycle"
+	"slipway/internal/lifecycle/drain"
+	"slipway/internal/lifecycle/notify"
+	"slipway/internal/lifecycle/state"
 )
 
 // target is the node that a command is about.
@@ -70,7 +70,7 @@ func (t target) find(c *urfave.Context) (*kube.Client, *corev1.Node, error) {
 }
 
 // machine reads departureFlags. Close its Announcer.
-func (t target) machine(c *urfave.Context) (*departure.Machine, error) {
+func (t target) machine(c *urfave.Context) (*lifecycle.Machine, error) {
 	rules, err := drainRules(c)
 	if err != nil {
 		return nil, err
@@ -82,9 +82,9 @@ func (t target) machine(c *urfave.Context) (*departure.Machine, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &departure.Machine{
+	return &lifecycle.Machine{
 		Node: t.node, BootID: t.bootID, Store: t.store, Connect: t.connect, Rules: rules,
-		Announcer:   announce.New(append(sinks, announce.Events(t.connect))...),
+		Announcer:   notify.New(append(sinks, notify.Events(t.connect))...),
 		APIPatience: c.Duration("api-patience"), ControlPlane: c.Bool("control-plane"),
 		LockGroup: c.String("lock-group"), LockSlots: c.Int("lock-slots"),
 	}, nil

@@ -7,9 +7,9 @@ import (
 	urfave "github.com/urfave/cli/v2"
 
 	"slipway/internal/cli"
-	"slipway/internal/cordon"
-	"slipway/internal/departure"
 	"slipway/internal/kube"
+	"slipway/internal/lifecycle"
+	"slipway/internal/lifecycle/cordon"
 )
 
 func uncordonCommand() *urfave.Command {
@@ -35,7 +35,7 @@ func runUncordon(c *urfave.Context, t target) error {
 		return err
 	}
 	if current := stored.Current(t.bootID); current != nil && !current.Trigger.Regardless() {
-		if _, err := departure.CallOff(t.store, t.bootID); err != nil {
+		if _, err := lifecycle.CallOff(t.store, t.bootID); err != nil {
 			return err
 		}
 	}

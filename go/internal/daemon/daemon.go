@@ -11,13 +11,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"slipway/internal/announce"
-	"slipway/internal/boot"
-	"slipway/internal/cleanup"
-	"slipway/internal/departure"
-	"slipway/internal/notice"
-	"slipway/internal/state"
-	"slipway/internal/systemd"
+	"slipway/internal/daemon/notice"
+	"slipway/internal/host/boot"
+	"slipway/internal/host/systemd"
+	"slipway/internal/lifecycle"
+	"slipway/internal/lifecycle/notify"
+	"slipway/internal/lifecycle/state"
+	"slipway/internal/sandbox/cleanup"
 )
 
 // DeletePolicy says when the Node is deleted.
@@ -32,7 +32,7 @@ const (
 
 // Config is the daemon's configuration.
 type Config struct {
-	Machine *departure.Machine
+	Machine *lifecycle.Machine
 	// Cleanup is the base of the daemon's own clean-ups.
 	Cleanup cleanup.Options
 
@@ -226,7 +226,7 @@ var ErrDepartureFailed = errors.New("the departure was incomplete, and the next 
 
 // stay calls the departure off, so that the keeper brings the node back.
 func (d *daemon) stay(why string) {
-	if _, err := departure.CallOff(d.Machine.Store, d.Machine.BootID); err != nil {
+	if _, err := lifecycle.CallOff(d.Machine.Store, d.Machine.BootID); err != nil {
 		slog.Error(err.Error())
 	}
 	if d.cause == state.Shutdown {
@@ -235,7 +235,7 @@ func (d *daemon) stay(why string) {
 		}
 	}
 	d.cause = ""
-	d.Machine.Announcer.Tell(announce.News{Reason: "DepartureCancelled", Message: fmt.Sprintf("Node %s stays: %s", d.Machine.Node, why)})
+	d.Machine.Announcer.Tell(notify.News{Reason: "DepartureCancelled", Message: fmt.Sprintf("Node %s stays: %s", d.Machine.Node, why)})
 	systemd.Status(idle)
 	if d.notice != nil { // The shutdown is off, but the provider's notice stands.
 		d.heed(d.notice)

@@ -13,15 +13,15 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
-	"slipway/internal/announce"
-	"slipway/internal/cleanup"
-	"slipway/internal/cordon"
-	"slipway/internal/cri"
-	"slipway/internal/identity"
+	"slipway/internal/host/pause"
+	"slipway/internal/host/systemd"
 	"slipway/internal/kube"
-	"slipway/internal/pause"
-	"slipway/internal/state"
-	"slipway/internal/systemd"
+	"slipway/internal/lifecycle/cordon"
+	"slipway/internal/lifecycle/notify"
+	"slipway/internal/lifecycle/state"
+	"slipway/internal/sandbox/cleanup"
+	"slipway/internal/sandbox/cri"
+	"slipway/internal/sandbox/identity"
 )
 
 var idlePace = kube.Pace{Relist: 30 * time.Minute, MaxBackoff: 10 * time.Second}
@@ -190,7 +190,7 @@ func (k *keeper) tendCordon(ctx context.Context, node *corev1.Node) error {
 		return fmt.Errorf("cannot lift our cordon yet: %w", err)
 	}
 	if node.Spec.Unschedulable && !lifted.Spec.Unschedulable {
-		k.Machine.Announcer.Tell(announce.News{Reason: "Uncordoned", Message: "Uncordoned Node " + node.Name})
+		k.Machine.Announcer.Tell(notify.News{Reason: "Uncordoned", Message: "Uncordoned Node " + node.Name})
 	}
 	return nil
 }

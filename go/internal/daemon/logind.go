@@ -8,7 +8,7 @@ import (
 
 	"github.com/godbus/dbus/v5"
 
-	"slipway/internal/systemd"
+	"slipway/internal/host/systemd"
 )
 
 // logindWatch holds the inhibitor, and tells when logind begins or abandons a shutdown.

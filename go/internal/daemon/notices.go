@@ -4,9 +4,9 @@ import (
 	"log/slog"
 	"time"
 
-	"slipway/internal/boot"
-	"slipway/internal/notice"
-	"slipway/internal/state"
+	"slipway/internal/daemon/notice"
+	"slipway/internal/host/boot"
+	"slipway/internal/lifecycle/state"
 )
 
 // lastMoments is the time that a drain gets when a notice's own has passed. A machine that still runs

@@ -5,10 +5,10 @@ import (
 	"log/slog"
 	"time"
 
-	"slipway/internal/boot"
-	"slipway/internal/cleanup"
-	"slipway/internal/state"
-	"slipway/internal/systemd"
+	"slipway/internal/host/boot"
+	"slipway/internal/host/systemd"
+	"slipway/internal/lifecycle/state"
+	"slipway/internal/sandbox/cleanup"
 )
 
 // releaseUnlessRebooting keeps a machine that is powered off from stopping the fleet's rollout.

@@ -7,8 +7,8 @@ import (
 	"log/slog"
 	"time"
 
-	"slipway/internal/pause"
-	"slipway/internal/systemd"
+	"slipway/internal/host/pause"
+	"slipway/internal/host/systemd"
 )
 
 // kubeletStartup is how long a starting kubelet gets to write its kubeconfig, or to register, before the

@@ -7,12 +7,12 @@ import (
 	"strconv"
 	"time"
 
-	"slipway/internal/departure"
-	"slipway/internal/drain"
-	"slipway/internal/fleet"
-	"slipway/internal/identity"
+	"slipway/internal/fleet/lock"
 	"slipway/internal/kube"
-	"slipway/internal/state"
+	"slipway/internal/lifecycle"
+	"slipway/internal/lifecycle/drain"
+	"slipway/internal/lifecycle/state"
+	"slipway/internal/sandbox/identity"
 )
 
 // expiryNotice is how long before a certificate that nothing renews expires it becomes a finding.
@@ -59,7 +59,7 @@ func (e *exam) checkCredential(ctx context.Context) {
 	e.mustBeAllowed(ctx, ownRemedy, "cordon its Node", kube.Access{Verb: "patch", Resource: "nodes", Name: e.Node})
 	e.mustBeAllowed(ctx, ownRemedy, "evict pods", kube.Access{Verb: "create", Resource: "pods", Subresource: "eviction"})
 	policy := cmp.Or(e.daemonArgs.flag("delete"), e.Delete, strconv.FormatBool(e.daemon.Exists()))
-	controlPlane := e.daemonArgs.flag("control-plane") == "true" || departure.IsControlPlane(seen.Node)
+	controlPlane := e.daemonArgs.flag("control-plane") == "true" || lifecycle.IsControlPlane(seen.Node)
 	if always, _ := strconv.ParseBool(policy); !controlPlane && (always || (policy == "terminating" && cmp.Or(e.daemonArgs.flag("platform"), "none") != "none")) {
 		e.mustBeAllowed(ctx, "apply Slipway's manifests/delete-node.yaml, or turn deleting off", "delete its Node", kube.Access{Verb: "delete", Resource: "nodes", Name: e.Node})
 	}
@@ -78,12 +78,12 @@ func (e *exam) mustBeAllowed(ctx context.Context, remedy, what string, access ku
 
 func (e *exam) checkLock(ctx context.Context) {
 	const remedy = "apply Slipway's manifests/reboot-lock.yaml"
-	record, err := fleet.Read(ctx, e.client)
+	record, err := lock.Read(ctx, e.client)
 	if err != nil {
 		e.fault(remedy, "%v", err)
 		return
 	}
-	e.mustBeAllowed(ctx, remedy, "change the fleet lock", kube.Access{Verb: "update", Resource: "configmaps", Namespace: fleet.Namespace, Name: fleet.Name})
+	e.mustBeAllowed(ctx, remedy, "change the fleet lock", kube.Access{Verb: "update", Resource: "configmaps", Namespace: lock.Namespace, Name: lock.Name})
 	if record.Holder(e.Node) != nil {
 		e.warn("see 'journalctl -u slipway-return', or run 'slipway lock release'", "this node holds a slot in the fleet lock")
 	}

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"slipway/internal/cri"
-	"slipway/internal/duration"
+	"slipway/internal/cli/duration"
+	"slipway/internal/host/systemd"
 	"slipway/internal/kube"
-	"slipway/internal/systemd"
+	"slipway/internal/sandbox/cri"
 )
 
 const (

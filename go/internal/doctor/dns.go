@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"slipway/internal/resolvconf"
-	"slipway/internal/textfile"
+	"slipway/internal/dns/resolvconf"
+	"slipway/internal/host/textfile"
 )
 
 const (

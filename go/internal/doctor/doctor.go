@@ -11,9 +11,9 @@ import (
 	"strings"
 	"time"
 
-	"slipway/internal/colour"
-	"slipway/internal/drain"
-	"slipway/internal/state"
+	"slipway/internal/cli/colour"
+	"slipway/internal/lifecycle/drain"
+	"slipway/internal/lifecycle/state"
 )
 
 // Options are what the operator, or the machine's flags, said. An empty one is found out.

@@ -9,7 +9,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"slipway/internal/textfile"
+	"slipway/internal/host/textfile"
 )
 
 const gracefulRemedy = "remove shutdownGracePeriod and shutdownGracePeriodByPodPriority from kubelet's configuration, and restart it"

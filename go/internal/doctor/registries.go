@@ -14,7 +14,7 @@ import (
 
 	"github.com/BurntSushi/toml"
 
-	"slipway/internal/textfile"
+	"slipway/internal/host/textfile"
 )
 
 const (

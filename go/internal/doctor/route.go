@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"slipway/internal/carrier"
+	"slipway/internal/doctor/carrier"
+	"slipway/internal/host/systemd"
 	"slipway/internal/kube"
-	"slipway/internal/systemd"
 )
 
 // usualAPIUnit matches units that count even when the route does not lead through them now, as while a

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"slipway/internal/cri"
+	"slipway/internal/sandbox/cri"
 )
 
 func (e *exam) checkRuntime(ctx context.Context) {

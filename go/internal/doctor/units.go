@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"slipway/internal/systemd"
-	"slipway/internal/textfile"
+	"slipway/internal/host/systemd"
+	"slipway/internal/host/textfile"
 )
 
 const (

@@ -14,9 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"sigs.k8s.io/yaml"
 
-	"slipway/internal/bootentry"
-	"slipway/internal/cpulist"
-	"slipway/internal/textfile"
+	"slipway/internal/hardware/bootentry"
+	"slipway/internal/hardware/cpulist"
+	"slipway/internal/host/textfile"
 )
 
 // ConfigPath is where the NixOS module writes the declaration.

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"slipway/internal/pause"
+	"slipway/internal/host/pause"
 )
 
 const pollInterval = 200 * time.Millisecond

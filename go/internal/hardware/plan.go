@@ -4,8 +4,8 @@ import (
 	"strings"
 	"sync"
 
-	"slipway/internal/cpulist"
-	"slipway/internal/kernelargs"
+	"slipway/internal/hardware/cpulist"
+	"slipway/internal/hardware/kernelargs"
 )
 
 // plan is how a machine differs from a declaration. Making one changes nothing.

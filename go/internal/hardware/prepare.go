@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"slipway/internal/pause"
+	"slipway/internal/host/pause"
 )
 
 // Options are those of `slipway prepare`.

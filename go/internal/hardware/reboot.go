@@ -7,7 +7,7 @@ import (
 	"log/slog"
 	"strings"
 
-	"slipway/internal/state"
+	"slipway/internal/lifecycle/state"
 )
 
 // maxReboots bounds the record, and a loop through ever new declarations.

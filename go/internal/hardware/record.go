@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"slipway/internal/atomicfile"
-	"slipway/internal/textfile"
+	"slipway/internal/host/atomicfile"
+	"slipway/internal/host/textfile"
 )
 
 const recordVersion = 1

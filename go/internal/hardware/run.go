@@ -5,7 +5,7 @@ import (
 	"context"
 	"fmt"
 
-	"slipway/internal/boot"
+	"slipway/internal/host/boot"
 )
 
 // run is one look at the machine, with all that it knows.

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"slipway/internal/systemd"
+	"slipway/internal/host/systemd"
 )
 
 // services is the service manager.

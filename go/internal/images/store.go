@@ -14,7 +14,7 @@ import (
 	"google.golang.org/grpc/status"
 	criv1 "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"slipway/internal/pause"
+	"slipway/internal/host/pause"
 )
 
 // criNamespace is the only one of containerd's namespaces that kubelet sees.

@@ -18,7 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/rest"
 
-	"slipway/internal/boot"
+	"slipway/internal/host/boot"
 )
 
 const (

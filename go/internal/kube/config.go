@@ -9,7 +9,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"slipway/internal/textfile"
+	"slipway/internal/host/textfile"
 )
 
 func loadConfig(kubeconfig string) (*rest.Config, error) {

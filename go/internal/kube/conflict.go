@@ -7,7 +7,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"slipway/internal/pause"
+	"slipway/internal/host/pause"
 )
 
 // OnConflict repeats a read and a write that depends on it while others' writes come between them, for

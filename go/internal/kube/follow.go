@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"slipway/internal/pause"
+	"slipway/internal/host/pause"
 )
 
 // Update is news about the objects that are followed.

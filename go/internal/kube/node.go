@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"slipway/internal/textfile"
+	"slipway/internal/host/textfile"
 )
 
 const maxNodeSize = 8 * textfile.MiB

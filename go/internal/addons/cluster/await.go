@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"slipway/internal/addons/manifest"
-	"slipway/internal/pause"
+	"slipway/internal/host/pause"
 )
 
 const (

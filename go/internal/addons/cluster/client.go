@@ -23,7 +23,7 @@ import (
 	"k8s.io/client-go/restmapper"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"slipway/internal/textfile"
+	"slipway/internal/host/textfile"
 )
 
 // requestTimeout is above the 30 s that a webhook may take, so that a silent one is named.

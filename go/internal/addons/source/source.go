@@ -16,7 +16,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"slipway/internal/textfile"
+	"slipway/internal/host/textfile"
 )
 
 // MaxFileSize is the size of the largest file that is read.

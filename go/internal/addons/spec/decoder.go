@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"slipway/internal/addons/source"
-	"slipway/internal/duration"
+	"slipway/internal/cli/duration"
 )
 
 // decoder reads values of the expected types, and collects the mistakes that it meets.

@@ -11,8 +11,8 @@ import (
 	urfave "github.com/urfave/cli/v2"
 
 	"slipway/internal/cli"
-	"slipway/internal/cri"
 	"slipway/internal/images"
+	"slipway/internal/sandbox/cri"
 )
 
 // App returns the slipway-images program.

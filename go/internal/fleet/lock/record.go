@@ -1,0 +1,150 @@
+// Package lock is the lock by which a fleet's nodes take turns to reboot.
+//
+// It is one ConfigMap, changed by compare-and-swap, since a node may write no Lease but its own. A slot
+// never expires: a node that does not come back must stop the rollout.
+package lock
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"slipway/internal/kube"
+)
+
+// Where the lock is.
+const (
+	Namespace = "kube-system"
+	Name      = "slipway-reboot"
+)
+
+const (
+	version   = 1
+	lockKey   = "lock"
+	pausedKey = "paused"
+)
+
+// ErrUnusable means that the lock cannot be had until an administrator acts.
+var ErrUnusable = errors.New("cannot use the fleet lock")
+
+// Record is the content of the lock.
+type Record struct {
+	Version int `json:"version"`
+	// Paused is why no node may reboot. It has a key of its own in the ConfigMap, for kubectl's sake.
+	Paused  string   `json:"paused,omitempty"`
+	Holders []Holder `json:"holders"`
+	Queue   []Waiter `json:"queue"`
+}
+
+// Holder is a node with a slot.
+type Holder struct {
+	Node  string `json:"node"`
+	Group string `json:"group"`
+	// Slots is how many the holder believes that its group has. Where nodes disagree, the fewest count.
+	Slots  int    `json:"slots"`
+	BootID string `json:"bootID"`
+	// Since is by the holder's clock, and only for people to read.
+	Since time.Time `json:"since"`
+	// DeletesNode says that its Node's absence is part of the reboot, not a sign that it is gone for good.
+	DeletesNode bool `json:"deletesNode,omitempty"`
+}
+
+func (h Holder) String() string { return h.Node + " since " + h.Since.UTC().Format(time.RFC3339) }
+
+// Waiter is a node in line for a slot.
+type Waiter struct {
+	Node  string `json:"node"`
+	Group string `json:"group"`
+}
+
+// Holder returns a node's slot, or nil.
+func (r Record) Holder(node string) *Holder {
+	if i := slices.IndexFunc(r.Holders, func(h Holder) bool { return h.Node == node }); i >= 0 {
+		return &r.Holders[i]
+	}
+	return nil
+}
+
+func (r *Record) drop(node string) {
+	r.Holders = slices.DeleteFunc(r.Holders, func(h Holder) bool { return h.Node == node })
+	r.dequeue(node)
+}
+
+func (r *Record) dequeue(node string) {
+	r.Queue = slices.DeleteFunc(r.Queue, func(w Waiter) bool { return w.Node == node })
+}
+
+func parse(object *corev1.ConfigMap) (Record, error) {
+	record := Record{Version: version, Holders: []Holder{}, Queue: []Waiter{}}
+	if text := strings.TrimSpace(object.Data[lockKey]); text != "" {
+		if err := json.Unmarshal([]byte(text), &record); record.Version > version {
+			return record, fmt.Errorf("%w: a newer Slipway wrote it, in format %d: upgrade this node", ErrUnusable, record.Version)
+		} else if err != nil {
+			return record, fmt.Errorf("%w: it is damaged (%w): once no node is rebooting, remove the key %q from the ConfigMap %s/%s",
+				ErrUnusable, err, lockKey, Namespace, Name)
+		}
+	}
+	if record.Paused = strings.TrimSpace(object.Data[pausedKey]); record.Paused == "false" {
+		record.Paused = ""
+	}
+	return record, nil
+}
+
+// Update changes the lock, writing only if something changed, and returns it. change may be called again.
+func Update(ctx context.Context, client *kube.Client, change func(*Record)) (record Record, err error) {
+	err = kube.OnConflict(ctx, func() error {
+		object, err := client.ConfigMap(ctx, Namespace, Name)
+		if err != nil {
+			return err
+		}
+		before, err := parse(object)
+		if err != nil {
+			return err
+		}
+		record = before
+		record.Holders, record.Queue = slices.Clone(before.Holders), slices.Clone(before.Queue)
+		if change(&record); reflect.DeepEqual(record, before) {
+			return nil
+		}
+		if object.Data == nil {
+			object.Data = map[string]string{}
+		}
+		if object.Data[pausedKey] = record.Paused; record.Paused == "" {
+			delete(object.Data, pausedKey)
+		}
+		stored := record
+		stored.Paused = ""
+		text, err := json.Marshal(stored)
+		if err != nil {
+			return err
+		}
+		object.Data[lockKey] = string(text)
+		return client.UpdateConfigMap(ctx, object)
+	})
+	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+		err = fmt.Errorf("%w: %w: apply Slipway's manifests/reboot-lock.yaml", ErrUnusable, err)
+	}
+	return record, err
+}
+
+// Read returns the lock.
+func Read(ctx context.Context, client *kube.Client) (Record, error) {
+	return Update(ctx, client, func(*Record) {})
+}
+
+// Release gives back a node's slot and its place in line, and reports whether it had a slot.
+func Release(ctx context.Context, client *kube.Client, node string) (held bool, err error) {
+	_, err = Update(ctx, client, func(r *Record) {
+		held = r.Holder(node) != nil
+		r.drop(node)
+	})
+	return held, err
+}

@@ -1,0 +1,103 @@
+package drain
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"slipway/internal/kube"
+	"slipway/internal/lifecycle/state"
+)
+
+// heldVolumes are those of the pods that stay, which will never be released.
+type heldVolumes struct {
+	names []corev1.UniqueVolumeName
+	// unnamed counts those that are not CSI volumes, whose names on the Node we cannot work out.
+	unnamed int
+}
+
+// attached lists the Node's volumes. kubelet's credential cannot list VolumeAttachments.
+func attached(node *corev1.Node) []corev1.UniqueVolumeName {
+	if node == nil {
+		return nil
+	}
+	names := slices.Clone(node.Status.VolumesInUse)
+	for _, volume := range node.Status.VolumesAttached {
+		names = append(names, volume.Name)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func volumesOf(ctx context.Context, client *kube.Client, pods []*corev1.Pod) (heldVolumes, error) {
+	var held heldVolumes
+	for _, pod := range pods {
+		for _, volume := range pod.Spec.Volumes {
+			claim := pod.Name + "-" + volume.Name
+			switch {
+			case volume.ISCSI != nil || volume.FC != nil:
+				held.unnamed++
+				continue
+			case volume.PersistentVolumeClaim != nil:
+				claim = volume.PersistentVolumeClaim.ClaimName
+			case volume.Ephemeral == nil:
+				continue
+			}
+			bound, err := client.ClaimedVolume(ctx, pod.Namespace, claim)
+			switch {
+			case kube.IsGone(err): // A claim that does not exist holds nothing.
+			case err != nil:
+				return held, err
+			case bound == nil || bound.Spec.NFS != nil || bound.Spec.HostPath != nil || bound.Spec.Local != nil:
+			case bound.Spec.CSI != nil:
+				held.names = append(held.names, corev1.UniqueVolumeName("kubernetes.io/csi/"+bound.Spec.CSI.Driver+"^"+bound.Spec.CSI.VolumeHandle))
+			default:
+				held.unnamed++
+			}
+		}
+	}
+	return held, nil
+}
+
+// unreleased returns the Node's volumes that no staying pod accounts for.
+func (held heldVolumes) unreleased(node *corev1.Node) []state.Wait {
+	var waits []state.Wait
+	for _, name := range attached(node) {
+		if slices.Contains(held.names, name) {
+			continue
+		}
+		reason := "still attached"
+		if slices.Contains(node.Status.VolumesInUse, name) {
+			reason = "still mounted"
+		}
+		waits = append(waits, state.Wait{Kind: "volume", Name: string(name), Reason: reason})
+	}
+	if len(waits) <= held.unnamed {
+		return nil
+	}
+	return waits
+}
+
+// Occupants returns the pods and volumes that a drain would wait for, without changing anything.
+func Occupants(ctx context.Context, client *kube.Client, node *corev1.Node, rules Rules, stays func(*corev1.Pod) bool) ([]state.Wait, error) {
+	pods, err := client.Pods(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var waits []state.Wait
+	var staying []*corev1.Pod
+	for i := range pods {
+		switch pod := &pods[i]; {
+		case rules.Describe(pod).Stays != "" || stays(pod):
+			staying = append(staying, pod)
+		case !over(pod):
+			waits = append(waits, state.Wait{Kind: "pod", Name: rules.Describe(pod).Name, Reason: "still on the node"})
+		}
+	}
+	if len(waits) > 0 || len(attached(node)) == 0 {
+		return waits, nil
+	}
+	held, err := volumesOf(ctx, client, staying)
+	return held.unreleased(node), err
+}
