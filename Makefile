@@ -13,7 +13,7 @@ ifndef IN_NIX_SHELL
 export PATH := $(CACHE)/bin:$(PATH)
 endif
 
-.PHONY: prerequisites build lab demo test lint unit commands race fuzz scenarios eval bench render check-rendered reference vendor-hashes dist install
+.PHONY: prerequisites build lab demo test lint unit commands race fuzz scenarios eval bench render check-rendered unpack reference vendor-hashes dist install
 .NOTPARALLEL:
 
 build:
@@ -53,7 +53,7 @@ endif
 
 unit: build
 	go test -C go ./...
-	go test -C tests -count=1 ./generate
+	go test -C tests -count=1 ./generate ./lab/...
 
 commands: lab build
 	go test -C tests -count=1 -parallel=6 -timeout=20m -run '$(RUN)' ./commands
@@ -85,6 +85,9 @@ render:
 check-rendered:
 	go run -C tests ./generate -check rendered
 	@echo "tests/rendered and docs/options.md are what Nix evaluates to"
+
+unpack:
+	go run -C tests ./generate unpack
 
 reference: build
 	go run -C tests ./generate reference

@@ -1,6 +1,7 @@
 // Command generate renews the files that are derived from others, or checks that they are current.
 //
 //	generate [-check] rendered|reference|vendor-hashes
+//	generate unpack
 package main
 
 import (
@@ -17,14 +18,16 @@ func main() {
 	hosts := flag.String("hosts", "", "render only the hosts that match, and leave the digest stale")
 	flag.Parse()
 
-	err := errors.New("say what to generate: rendered, reference or vendor-hashes")
+	err := errors.New("say what to generate: rendered, reference, vendor-hashes or unpack")
 	switch flag.Arg(0) {
 	case "rendered":
-		err = rendered(*check, *hosts)
+		err = render(*check, *hosts)
 	case "reference":
 		err = reference(*check)
 	case "vendor-hashes":
 		err = vendorHashes(*check)
+	case "unpack":
+		err = unpack()
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "generate:", err)

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"slipway/tests/lab/checkout"
+	"slipway/tests/lab/rendered"
 )
 
 // reference handles the pages that need no Nix: the commands' help, and the picture of the order.
@@ -62,9 +63,13 @@ func help(words ...string) (string, error) {
 
 // orderPicture draws the After= and Before= lines of a rendered worker, less those that others imply.
 func orderPicture() (string, error) {
-	files, err := checkout.ReadTree(checkout.Path("tests", "rendered", "worker", "etc", "systemd", "system"))
+	hosts, err := rendered.Read()
 	later := map[string][]string{}
-	for name, file := range files {
+	for name, file := range hosts["worker"] {
+		name, isUnit := strings.CutPrefix(name, "etc/systemd/system/")
+		if !isUnit {
+			continue
+		}
 		unit := strings.TrimSuffix(strings.Split(name, "/")[0], ".d")
 		for line := range strings.Lines(file.Text) {
 			key, others, _ := strings.Cut(line, "=")

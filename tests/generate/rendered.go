@@ -11,8 +11,10 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 
 	"slipway/tests/lab/checkout"
+	"slipway/tests/lab/rendered"
 )
 
 // storePath matches a store path's hash, name and version. Another nixpkgs changes the first and last.
@@ -22,30 +24,84 @@ func normalise(text string) string {
 	return storePath.ReplaceAllString(text, "/nix/store/hash-$1$3")
 }
 
-// rendered handles tests/rendered and the option reference, from a real evaluation.
-func rendered(check bool, hosts string) error {
-	want, err := evaluate(cmp.Or(hosts, ".*"))
+// example is stored as a plain tree: it is the example's control plane, which shares no unit with the lab's hosts.
+const example = "example"
+
+// render handles tests/rendered and the option reference, from a real evaluation.
+func render(check bool, pattern string) error {
+	hosts, err := evaluate(cmp.Or(pattern, ".*"))
 	if err != nil {
 		return err
 	}
-	if hosts == "" {
-		digest, err := checkout.SourceDigest()
-		if err != nil {
-			return err
-		}
-		want[checkout.DigestFile] = checkout.File{Text: digest}
-		if err := optionReference(check); err != nil {
-			return err
+	root := checkout.Path("tests", "rendered")
+	if pattern != "" {
+		return renderSome(check, root, hosts)
+	}
+	want, err := layOut(hosts)
+	if err != nil {
+		return err
+	}
+	digest, err := checkout.SourceDigest()
+	if err != nil {
+		return err
+	}
+	want[checkout.DigestFile] = checkout.File{Text: digest}
+	if err := optionReference(check); err != nil {
+		return err
+	}
+	return keepTree(check, root, want)
+}
+
+// renderSome leaves the other hosts and the digest as they are stored.
+func renderSome(check bool, root string, some map[string]rendered.Tree) error {
+	hosts, err := rendered.Read()
+	if err != nil {
+		return err
+	}
+	if hosts[example], err = checkout.ReadTree(filepath.Join(root, example)); err != nil {
+		return err
+	}
+	maps.Copy(hosts, some)
+	want, err := layOut(hosts)
+	if err != nil {
+		return err
+	}
+	digest, err := os.ReadFile(filepath.Join(root, checkout.DigestFile))
+	if err != nil {
+		return err
+	}
+	want[checkout.DigestFile] = checkout.File{Text: string(digest)}
+	return keepTree(check, root, want)
+}
+
+// layOut returns the files of tests/rendered for these hosts.
+func layOut(hosts map[string]rendered.Tree) (rendered.Tree, error) {
+	lab := maps.Clone(hosts)
+	delete(lab, example)
+	packed, err := rendered.Pack(lab)
+	if err != nil {
+		return nil, err
+	}
+	return inFolders(map[string]rendered.Tree{example: hosts[example], rendered.Folder: packed}), nil
+}
+
+func inFolders(trees map[string]rendered.Tree) rendered.Tree {
+	all := rendered.Tree{}
+	for folder, files := range trees {
+		for path, file := range files {
+			all[filepath.Join(folder, path)] = file
 		}
 	}
-	root := checkout.Path("tests", "rendered")
+	return all
+}
+
+// keepTree replaces a folder's files, or with check compares them.
+func keepTree(check bool, root string, want rendered.Tree) error {
 	if check {
 		return compare(root, want)
 	}
-	if hosts == "" {
-		if err := os.RemoveAll(root); err != nil {
-			return err
-		}
+	if err := os.RemoveAll(root); err != nil {
+		return err
 	}
 	for name, file := range want {
 		if err := write(filepath.Join(root, name), file); err != nil {
@@ -65,21 +121,22 @@ func nix(into any, args ...string) error {
 	return json.Unmarshal(out, into)
 }
 
-func evaluate(hosts string) (map[string]checkout.File, error) {
-	var byHost map[string]map[string]checkout.File
+func evaluate(hosts string) (map[string]rendered.Tree, error) {
+	var byHost map[string]rendered.Tree
 	if err := nix(&byHost, "--argstr", "hosts", hosts, checkout.Path("tests", "nix", "render")); err != nil {
 		return nil, err
 	}
-	all := map[string]checkout.File{}
+	all := map[string]rendered.Tree{}
 	for host, files := range byHost {
+		all[host] = rendered.Tree{}
 		for path, file := range files {
-			all[filepath.Join(host, normalise(path))] = checkout.File{Text: normalise(file.Text), Link: file.Link}
+			all[host][strings.TrimPrefix(normalise(path), "/")] = checkout.File{Text: normalise(file.Text), Link: file.Link}
 		}
 	}
 	return all, nil
 }
 
-func compare(root string, want map[string]checkout.File) error {
+func compare(root string, want rendered.Tree) error {
 	have, err := checkout.ReadTree(root)
 	if err != nil {
 		return err
@@ -96,7 +153,7 @@ func compare(root string, want map[string]checkout.File) error {
 }
 
 func write(path string, file checkout.File) error {
-	if err := errors.Join(os.RemoveAll(path), os.MkdirAll(filepath.Dir(path), 0o755)); err != nil {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
 	if file.Link != "" {

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"slipway/tests/lab/checkout"
+	"slipway/tests/lab/rendered"
 )
 
 // GuestOptions change the emulated machine. The NixOS VM tests ignore them.
@@ -28,13 +29,20 @@ type GuestOptions struct {
 // Rendered returns what NixOS would install for one of the hosts in tests/nix/hosts.
 func Rendered(t testing.TB, host string) Files {
 	t.Helper()
-	return readFiles(t, checkout.Path("tests", "rendered", host))
+	hosts, err := rendered.Read()
+	require.NoError(t, err)
+	require.NotEmpty(t, hosts[host], "tests/rendered has no host %s: run `make render`", host)
+	return fromRoot(hosts[host])
 }
 
 func readFiles(t testing.TB, root string) Files {
 	t.Helper()
 	tree, err := checkout.ReadTree(root)
 	require.NoError(t, err)
+	return fromRoot(tree)
+}
+
+func fromRoot(tree map[string]checkout.File) Files {
 	files := Files{}
 	for name, file := range tree {
 		files["/"+name] = file
