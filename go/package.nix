@@ -29,19 +29,9 @@ buildGoModule (finalAttrs: {
 
   subPackages = map (command: "cmd/${command}") commands;
   env.CGO_ENABLED = 0;
-  # Most of the idle daemon's memory is its own program, so that is built small: without inlining,
-  # padding, or the unused parts of two libraries. packaging/build has the same flags.
-  preBuild = lib.optionalString (program == "slipway") ''
-    export GOFLAGS="$GOFLAGS -gcflags=all=-l"
-  '';
-  tags = lib.optionals (program == "slipway") [
-    "grpcnotrace"
-    "urfave_cli_no_docs"
-  ];
   ldflags = [
     "-s"
     "-w"
-    "-funcalign=4"
     "-X slipway/internal/cli.Version=${finalAttrs.version}"
   ];
 

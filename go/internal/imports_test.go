@@ -12,9 +12,10 @@ import (
 
 // layers are from the bottom up. A package imports only those of the lines above its own.
 var layers = []string{
-	"host/atomicfile host/boot host/pause host/systemd host/textfile cli/colour cli/duration fleet/reboot hardware/cpulist sandbox/cri",
+	"host/atomicfile host/logonce host/retry host/shell host/systemd host/textfile cli/colour cli/duration fleet/reboot hardware/cpulist sandbox/cri",
+	"host/boot",
 	"daemon/notice dns/resolvconf doctor/carrier hardware/bootentry hardware/kernelargs images kube lifecycle/state registry/auth addons/source",
-	"dns/guard hardware lifecycle/cordon lifecycle/drain lifecycle/notify lifecycle/report sandbox/identity addons/manifest addons/spec",
+	"dns/guard hardware kube/kubetest lifecycle/cordon lifecycle/drain lifecycle/notify lifecycle/report sandbox/identity addons/manifest addons/spec",
 	"daemon/metrics fleet/lock sandbox/cleanup addons/chart addons/cluster",
 	"lifecycle addons/lease addons/plan addons/ready addons/webhook",
 	"daemon doctor addons/release",

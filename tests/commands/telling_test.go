@@ -97,7 +97,7 @@ func TestASlackThatHangsDelaysNoDrainAndLeaksNoSecret(t *testing.T) {
 	daemon := n.daemon("-webhook", server.URL+"/T0/secret")
 	require.Zero(t, terminate(t, daemon))
 	assert.Len(t, asked, 1)
-	assert.Regexp(t, `(?s)Deleted Node.*Could not tell Slack`, daemon.Log())
+	assert.Regexp(t, `(?s)Deleted Node.*Cannot post to Slack`, daemon.Log())
 	assert.NotContains(t, daemon.Log(), "secret")
 }
 

@@ -91,8 +91,13 @@ func ListFlag(name, usage string) cli.Flag {
 	return &cli.GenericFlag{Name: name, Usage: usage + "; can be repeated", Value: &list{}}
 }
 
-// List returns the values of a ListFlag.
-func List(c *cli.Context, name string) []string { return *c.Generic(name).(*list) }
+// List returns the values of a ListFlag, or none if the command lacks it.
+func List(c *cli.Context, name string) []string {
+	if values, has := c.Generic(name).(*list); has {
+		return *values
+	}
+	return nil
+}
 
 // InCategory puts a flag of this package's making under a heading in the help.
 func InCategory(category string, flag cli.Flag) cli.Flag {

@@ -31,11 +31,19 @@ func UnderSystemd() bool {
 	return is
 }
 
-func setUpLogging(c *cli.Context) error {
-	level, ok := levels[strings.ToLower(c.String("log-level"))]
-	if !ok {
-		return Usagef("unknown log level %q: use debug, info, warn or error", c.String("log-level"))
+// CheckLogLevel refuses a name that is no level.
+func CheckLogLevel(name string) error {
+	if _, known := levels[strings.ToLower(name)]; !known {
+		return fmt.Errorf("unknown log level %q: use debug, info, warn or error", name)
 	}
+	return nil
+}
+
+func setUpLogging(c *cli.Context) error {
+	if err := CheckLogLevel(c.String("log-level")); err != nil {
+		return Usagef("%w", err)
+	}
+	level := levels[strings.ToLower(c.String("log-level"))]
 	slog.SetDefault(slog.New(&handler{level: level, out: c.App.ErrWriter, toJournal: UnderSystemd(), program: c.App.Name}))
 	if level > slog.LevelDebug {
 		// client-go also returns every error that it logs, and we report those in our own words.

@@ -8,13 +8,17 @@ import (
 // App returns the slipway program.
 func App() *urfave.App {
 	return &urfave.App{
-		Name:  "slipway",
-		Usage: "bring a Kubernetes node up and take it down in the right order",
-		Commands: []*urfave.Command{
-			scuttleCommand(), drainCommand(), uncordonCommand(), nodeCommand(), clearPodsCommand(),
-			statusCommand(), hurryCommand(), reportCommand(), doctorCommand(),
-			rebootCommand(), lockCommand(), leaveCommand(), joinCommand(),
-			dnsCommand(), prepareCommand(),
-		},
+		Name:     "slipway",
+		Usage:    "bring a Kubernetes node up and take it down in the right order",
+		Commands: append(nodeCommands(), checkSettingsCommand(), dnsCommand(), prepareCommand(), pluginCommand()),
+	}
+}
+
+// nodeCommands are those that read the machine's file of flags.
+func nodeCommands() []*urfave.Command {
+	return []*urfave.Command{
+		scuttleCommand(), drainCommand(), uncordonCommand(), nodeCommand(), clearPodsCommand(),
+		statusCommand(), hurryCommand(), reportCommand(), doctorCommand(),
+		rebootCommand(), lockCommand(), leaveCommand(), joinCommand(),
 	}
 }

@@ -32,14 +32,15 @@ Examples:
 			&urfave.BoolFlag{Name: "dry-run", Usage: "print what would go, and change nothing"},
 			cli.OutputFlag(),
 		),
-		Action: onNode(runClearPods),
+		Action: onNode(lenient, runClearPods),
 	}
 }
 
 func cleanupOptions(c *urfave.Context, t target) cleanup.Options {
 	return cleanup.Options{
-		Node: t.node, BootID: t.bootID, Store: t.store, Connect: t.connect, Socket: c.String("cri-socket"),
-		RuntimeUnit: c.String("cri-unit"), APIPatience: lifecycle.ClearPatience, Keep: c.Bool("keep-sandboxes"),
+		Store: t.store, Cluster: t.client, Socket: c.String("cri-socket"),
+		RuntimeUnit: c.String("cri-unit"), APIPatience: lifecycle.ClearPatience,
+		Keep: c.Bool("keep-sandboxes") || t.lostSetting(c, "keep-sandboxes"),
 	}
 }
 
@@ -51,10 +52,10 @@ func runClearPods(c *urfave.Context, t target) error {
 	if !c.IsSet("shutdown") {
 		options.Shutdown, unsure = systemd.Stopping(c.Context)
 	}
-	stored, _ := t.store.Load() // The clean-up reports an unreadable file.
+	view, _ := t.store.View() // The clean-up reports an unreadable file.
 	if options.Shutdown {
-		options.APIPatience = lifecycle.PatienceLeft(stored.Current(t.bootID), c.Duration("api-patience"))
-	} else if _, err := t.client(); err != nil && (stored.Node != nil || !c.Bool("kubelet-stopped")) {
+		options.APIPatience = lifecycle.PatienceLeft(view.Current(), c.Duration("api-patience"))
+	} else if err := t.checkKubeconfig(); err != nil && (view.Record != nil || !c.Bool("kubelet-stopped")) {
 		return err // Before a first boot's TLS bootstrap, there is rightly no kubeconfig.
 	}
 
@@ -65,7 +66,7 @@ func runClearPods(c *urfave.Context, t target) error {
 	case errors.Is(err, cleanup.ErrRuntimeAway) && unsure == nil:
 		slog.Info("Nothing is cleared for now: " + err.Error())
 		return cli.ErrReported
-	case err == nil && stored.Node == nil && len(result.Stopped) == 0 && (cli.UnderSystemd() || c.Bool("kubelet-stopped")):
+	case err == nil && view.Record == nil && len(result.Stopped) == 0 && (cli.UnderSystemd() || c.Bool("kubelet-stopped")):
 		// A first boot. The daemon records the Node once kubelet has registered it.
 		slog.Info("Nothing to clear: no Node has been recorded on this machine yet")
 	case err == nil && cli.UnderSystemd():

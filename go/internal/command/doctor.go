@@ -25,14 +25,14 @@ Examples:
 			deleteFlag("", "check the credential for this =`POLICY`, where no daemon is installed yet"),
 			cli.OutputFlag(),
 		)...),
-		Action: onNode(func(c *urfave.Context, _ target) error {
+		Action: onNode(silent, func(c *urfave.Context, t target) error {
 			rules, err := drainRules(c)
 			if err != nil {
 				return err
 			}
 			report := doctor.Run(c.Context, doctor.Options{
 				Node: c.String("node"), Kubeconfig: c.String("kubeconfig"), Socket: c.String("cri-socket"), KubeletUnit: c.String("kubelet-unit"),
-				StateDir: c.String("state-dir"), Delete: c.String("delete"), Rules: rules,
+				StateDir: c.String("state-dir"), Delete: c.String("delete"), Rules: rules, SettingsFaults: settingsFaults(t.settings),
 			})
 			if err := cli.Print(c, report, report.Text(colour.For(c.App.Writer))); err != nil || report.Healthy {
 				return err

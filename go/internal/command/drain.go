@@ -26,58 +26,44 @@ Examples:
   slipway drain --dry-run
   slipway drain --kubeconfig /var/lib/kubelet/kubeconfig --timeout 5m`,
 		Flags: departureFlags(
-			cli.DurationFlag("timeout", "give up after `TIME`", defaultDrainTimeout),
+			drainTimeoutFlag(),
 			&urfave.BoolFlag{Name: "dry-run", Usage: "print what would happen to each pod, and change nothing"},
 			cli.OutputFlag(),
 		),
-		Action: onNode(runDrain),
+		Action: withMachine(strict, runDrain),
 	}
 }
 
-func runDrain(c *urfave.Context, t target) error {
-	machine, err := t.machine(c)
-	if err != nil {
-		return err
-	}
-	defer machine.Announcer.Close(lastWords)
-	client, _, err := t.find(c)
-	if err != nil {
+func runDrain(c *urfave.Context, t target, machine *lifecycle.Machine) error {
+	if _, err := t.find(c); err != nil {
 		return err
 	}
 	if c.Bool("dry-run") {
-		pods, err := drain.Preview(c.Context, client, machine.Rules)
+		pods, err := drain.Preview(c.Context, t.client, machine.Rules)
 		if err != nil {
 			return err
 		}
 		return cli.Print(c, map[string]any{"node": t.node, "dryRun": true, "pods": pods}, describePreview(t.node, pods))
 	}
-	plan := state.Plan{Trigger: state.Drain, Deadline: boot.Uptime() + c.Duration("timeout"), Evict: true, Hold: true}
-	result, err := depart(c, machine, plan, "an operator asked for a drain")
-	if result == nil {
+	result, err := t.carryOut(c, machine, state.Request{
+		Kind: lifecycle.Drain, Why: "an operator asked for a drain", Deadline: boot.Uptime() + t.drainTimeout(c), Evict: true,
+	})
+	switch {
+	case result.ID == "":
+		return err
+	case err != nil && (result.Record == nil || c.Err() != nil):
 		return fmt.Errorf("%w: run this again to go on, or 'slipway uncordon' to undo it", err)
-	}
-	text := fmt.Sprintf("Node %s is drained: %s", t.node, lifecycle.Tally(result.Pods))
-	if err != nil {
-		text = fmt.Sprintf("Node %s is not drained: %s", t.node, lifecycle.Tally(result.Pods))
+	case errors.Is(err, lifecycle.ErrCalledOff):
+		err = fmt.Errorf("the drain is not complete: %w", err)
+	case err != nil:
 		err = fmt.Errorf("%w: clear the cause and run this again, or 'slipway uncordon' to undo it", err)
 	}
-	return errors.Join(err, cli.Print(c, report.Of(result, t.bootID, boot.Uptime()), text))
-}
-
-// depart carries out a plan. It returns the departure if that has an outcome, and an error unless it is complete.
-func depart(c *urfave.Context, machine *lifecycle.Machine, plan state.Plan, why string) (*state.Departure, error) {
-	if err := machine.Begin(plan, why); err != nil {
-		return nil, err
+	own := report.OfRequest(result.Request, result.Record)
+	text := fmt.Sprintf("Node %s is drained: %s", t.node, lifecycle.Tally(result.Pods()))
+	if err != nil {
+		text = fmt.Sprintf("Node %s is not drained: %s", t.node, lifecycle.Tally(result.Pods()))
 	}
-	result, err := machine.Run(c.Context)
-	switch {
-	case err != nil:
-	case result.Outcome == state.Failed:
-		err = errors.New(result.Error)
-	case result.Outcome == state.Cancelled:
-		err = errors.New("the departure was called off")
-	}
-	return result, err
+	return errors.Join(err, cli.Print(c, own, text))
 }
 
 func describePreview(node string, pods []state.Pod) string {

@@ -17,8 +17,6 @@ const (
 	defaultDrainTimeout = 10 * time.Minute
 	defaultKubeletUnit  = "kubelet.service"
 	defaultAPIPatience  = 30 * time.Second
-	// lastWords is how long Events and Slack may take once the work is done.
-	lastWords = 2 * time.Second
 )
 
 // clusterFlags are those of every command that speaks to the API server, and then the given ones.
@@ -32,10 +30,14 @@ func clusterFlags(more ...urfave.Flag) []urfave.Flag {
 
 // departureFlags are those of every command that can carry out a departure, and then the given ones.
 func departureFlags(more ...urfave.Flag) []urfave.Flag {
-	return slices.Concat(clusterFlags(more...), ruleFlags(), lockFlags(), slackFlags(), []urfave.Flag{
+	return slices.Concat(clusterFlags(more...), ruleFlags(), lockFlags(), hookFlags(), slackFlags(), []urfave.Flag{
 		cli.DurationFlag("api-patience", "give up on an API server that is silent for `TIME` in all", defaultAPIPatience),
 		&urfave.BoolFlag{Name: "control-plane", Usage: "this machine runs the control plane or etcd, whatever its Node's labels say"},
 	})
+}
+
+func drainTimeoutFlag() urfave.Flag {
+	return cli.DurationFlag("timeout", "give up after `TIME`; unless given, the machine's drain-timeout if it has one", defaultDrainTimeout)
 }
 
 func ruleFlags() []urfave.Flag {
@@ -43,6 +45,17 @@ func ruleFlags() []urfave.Flag {
 		cli.ListFlag("evict-last", "evict the pods that match `[NAMESPACE:]LABELS` after all others and their volumes"),
 		cli.ListFlag("never-evict", "leave the pods that match `[NAMESPACE:]LABELS` on the node"),
 	}
+}
+
+func hookFlags() []urfave.Flag {
+	return []urfave.Flag{
+		cli.ListFlag("hook", "run a command in each departure, as `JSON` with name, when, run, undo and timeout"),
+		uncordonCheckFlag(),
+	}
+}
+
+func uncordonCheckFlag() urfave.Flag {
+	return cli.ListFlag("uncordon-check", "after a boot, keep the cordon until the shell `COMMAND` passes")
 }
 
 func criSocketFlag() urfave.Flag {
@@ -53,12 +66,13 @@ func criUnitFlag() urfave.Flag {
 	return &urfave.StringFlag{Name: "cri-unit", Usage: "the systemd `UNIT` that runs the runtime, whose restart is then no error"}
 }
 
-// localFlags are those of the commands that read only the state file. They accept the cluster commands'
-// flags too, so that a script can pass one set to all.
+// localFlags are those of the commands that read only the state file. They accept --kubeconfig
+// too, so that a script can pass one set to all.
 func localFlags() []urfave.Flag {
 	return []urfave.Flag{
 		cli.StateDirFlag(), cli.OutputFlag(),
-		&urfave.StringFlag{Name: "kubeconfig", Hidden: true}, &urfave.StringFlag{Name: "node", Hidden: true},
+		&urfave.StringFlag{Name: "kubeconfig", Hidden: true},
+		&urfave.StringFlag{Name: "node", DefaultText: "this machine's", Usage: "the `NAME` of a Node that a command here was about"},
 	}
 }
 

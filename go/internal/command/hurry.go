@@ -4,7 +4,7 @@ import (
 	urfave "github.com/urfave/cli/v2"
 
 	"slipway/internal/cli"
-	"slipway/internal/lifecycle"
+	"slipway/internal/lifecycle/state"
 )
 
 func hurryCommand() *urfave.Command {
@@ -17,15 +17,15 @@ drain fails now. Volumes are no longer awaited.
 Example:
   slipway hurry`,
 		Flags: localFlags(),
-		Action: onNode(func(c *urfave.Context, t target) error {
-			hurried, err := lifecycle.Hurry(t.store, t.bootID)
+		Action: onState(func(c *urfave.Context, store *state.Store) error {
+			hurried, err := store.Hurry()
 			if err != nil {
 				return err
 			}
 			text := "No departure is under way"
 			switch {
 			case hurried == nil:
-			case hurried.Trigger.Regardless():
+			case hurried.Forced:
 				text = "Hurrying: blocked pods are deleted now, each with its grace period"
 			default:
 				text = "Hurrying: the drain ends once the evicted pods are gone, and blocked pods stay"

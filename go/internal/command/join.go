@@ -5,16 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	urfave "github.com/urfave/cli/v2"
 
 	"slipway/internal/cli"
-	"slipway/internal/host/systemd"
 	"slipway/internal/kube"
 	"slipway/internal/lifecycle"
-	"slipway/internal/lifecycle/cordon"
-	"slipway/internal/lifecycle/state"
 )
 
 func joinCommand() *urfave.Command {
@@ -25,47 +23,36 @@ func joinCommand() *urfave.Command {
 
 Example:
   slipway join`,
-		Flags:  clusterFlags(cli.DurationFlag("timeout", "give up after `TIME`", defaultDrainTimeout), kubeletUnitFlag(defaultKubeletUnit)),
-		Action: onNode(runJoin),
+		Flags: slices.Concat(
+			clusterFlags(cli.DurationFlag("timeout", "give up after `TIME`", defaultDrainTimeout), kubeletUnitFlag(defaultKubeletUnit)),
+			hookFlags(),
+		),
+		Action: withMachine(usual, runJoin),
 	}
 }
 
-func runJoin(c *urfave.Context, t target) error {
-	client, node, err := t.find(c)
+func runJoin(c *urfave.Context, t target, machine *lifecycle.Machine) error {
+	node, err := t.find(c)
 	if err != nil && !errors.Is(err, kube.ErrNoNode) {
 		return err
 	}
-	stored, err := t.store.Load()
-	if current := stored.Current(t.bootID); current != nil && current.Trigger == state.Leave {
-		_, err = lifecycle.CallOff(t.store, t.bootID)
-	}
-	if err != nil {
+	if err := t.requireHere("joining would restart this machine's kubelet"); err != nil {
 		return err
 	}
-	left := t.store.HasLeft()
-	if err := t.store.SetLeft(false); err != nil {
-		return fmt.Errorf("%w: run this as root", err)
-	}
-	if node != nil {
-		if mark, _ := cordon.Marked(node); mark.Reason == state.Leave {
-			if _, err := uncordon(c.Context, client); err != nil {
-				return err
-			}
-		}
-	}
-	if unit := c.String("kubelet-unit"); (node == nil || left) && systemd.Running() {
-		if err := systemd.Restart(c.Context, unit); err != nil {
-			return fmt.Errorf("cannot start %s: %w: check --kubelet-unit", unit, err)
-		}
+	if err := machine.Join(c.Context, node); err != nil {
+		return err
 	}
 
 	slog.Info(fmt.Sprintf("Waiting, for at most %s, for kubelet to report Node %s Ready", c.Duration("timeout"), t.node))
 	ctx, cancel := context.WithTimeout(c.Context, c.Duration("timeout"))
 	defer cancel()
-	for updates := client.FollowNode(ctx, kube.Pace{Relist: time.Minute, MaxBackoff: 2 * time.Second}); ; {
+	for updates := t.client.FollowNode(ctx, kube.Pace{Relist: time.Minute, MaxBackoff: 2 * time.Second}); ; {
 		select {
 		case update := <-updates:
-			if node := kube.Current(update); node != nil && kube.ReadyIn(node, t.bootID) {
+			if node := kube.Current(update); node != nil && kube.ReadyIn(node, t.boot) {
+				if err := machine.BackOut(ctx); err != nil {
+					slog.Warn("The departure is not wholly undone yet: " + err.Error())
+				}
 				return cli.Print(c, nil, fmt.Sprintf("Node %s has joined", t.node))
 			}
 		case <-ctx.Done():

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
 	"strings"
 	"time"
 
@@ -12,11 +11,11 @@ import (
 
 	"slipway/internal/cli"
 	"slipway/internal/fleet/lock"
-	"slipway/internal/kube"
+	"slipway/internal/host/boot"
+	"slipway/internal/host/shell"
 	"slipway/internal/lifecycle"
+	"slipway/internal/lifecycle/state"
 )
-
-const defaultLockGroup = "default"
 
 func lockFlags() []urfave.Flag {
 	return []urfave.Flag{
@@ -26,18 +25,12 @@ func lockFlags() []urfave.Flag {
 }
 
 func lockCommand() *urfave.Command {
-	onLock := func(action func(*urfave.Context, target, *kube.Client) error) urfave.ActionFunc {
-		return onNode(func(c *urfave.Context, t target) error {
-			client, err := t.client()
-			if err != nil {
+	show := func(change func(*urfave.Context, *lock.Record)) urfave.ActionFunc {
+		return onNode(usual, func(c *urfave.Context, t target) error {
+			if err := t.checkKubeconfig(); err != nil {
 				return err
 			}
-			return action(c, t, client)
-		})
-	}
-	show := func(change func(*urfave.Context, *lock.Record)) urfave.ActionFunc {
-		return onLock(func(c *urfave.Context, _ target, client *kube.Client) error {
-			record, err := lock.Update(c.Context, client, func(r *lock.Record) { change(c, r) })
+			record, err := lock.Update(c.Context, t.client, func(r *lock.Record) { change(c, r) })
 			if err != nil {
 				return err
 			}
@@ -57,25 +50,25 @@ func lockCommand() *urfave.Command {
 		}, {
 			Name: "pause", Usage: "let no node begin 'slipway reboot'",
 			Flags:  clusterFlags(cli.OutputFlag(), &urfave.StringFlag{Name: "reason", Usage: "tell others `WHY`"}),
-			Action: show(func(c *urfave.Context, r *lock.Record) { r.Paused = cmp.Or(c.String("reason"), "an operator said so") }),
+			Action: show(func(c *urfave.Context, r *lock.Record) { r.Pause(c.String("reason")) }),
 		}, {
 			Name: "resume", Usage: "undo a pause", Flags: clusterFlags(cli.OutputFlag()),
 			Action: show(func(_ *urfave.Context, r *lock.Record) { r.Paused = "" }),
 		}, {
 			Name: "take", Usage: "wait for a slot, for maintenance of your own",
 			Flags:  departureFlags(cli.DurationFlag("timeout", "give up after `TIME`", time.Hour)),
-			Action: onLock(runTake),
+			Action: withMachine(usual, runTake),
 		}, {
 			Name: "release", Usage: "give back a slot",
 			Flags:  clusterFlags(&urfave.StringFlag{Name: "holder", DefaultText: "this node", Usage: "free the slot of the Node `NAME`"}),
-			Action: onLock(runRelease),
+			Action: onNode(usual, runRelease),
 		}, {
 			Name: "return", Usage: "after a reboot, give back the slot once the node is Ready and healthy",
-			Flags: clusterFlags(
-				cli.ListFlag("health-command", "wait until the shell `COMMAND` passes"),
+			Flags: append(clusterFlags(
+				cli.ListFlag("health-command", "wait until the shell `COMMAND` passes"), uncordonCheckFlag(),
 				cli.DurationFlag("timeout", "give up, and keep the slot, after `TIME`", 30*time.Minute),
-			),
-			Action: onNode(runReturn),
+			), slackFlags()...),
+			Action: withMachine(usual, runReturn),
 		}},
 	}
 }
@@ -83,10 +76,13 @@ func lockCommand() *urfave.Command {
 func describeLock(record lock.Record) string {
 	var lines []string
 	if record.Paused != "" {
-		lines = append(lines, "Reboots are paused: "+record.Paused)
+		lines = append(lines, "Reboots are paused: "+shell.Printable(record.Paused))
 	}
 	for _, holder := range record.Holders {
-		lines = append(lines, fmt.Sprintf("Group %s: one of %d slots is held by %s", holder.Group, holder.Slots, holder))
+		lines = append(lines, fmt.Sprintf("Group %s: one of %d slots is held by %s, for %s", holder.Group, holder.Slots, holder, holder.Uses()))
+		if holder.Problem != "" {
+			lines = append(lines, "  It is kept, because "+shell.Printable(holder.Problem))
+		}
 	}
 	if len(record.Holders) == 0 {
 		lines = append(lines, "No slot is held")
@@ -97,39 +93,30 @@ func describeLock(record lock.Record) string {
 	return strings.Join(lines, "\n")
 }
 
-// takeSlot waits for the node's slot until a deadline.
-func takeSlot(ctx context.Context, machine *lifecycle.Machine, client *kube.Client, deletesNode bool, deadline time.Time) error {
-	machine.LockGroup = cmp.Or(machine.LockGroup, defaultLockGroup)
-	claim, err := machine.Claim(ctx, client, deletesNode)
+func runTake(c *urfave.Context, t target, machine *lifecycle.Machine) error {
+	if err := t.checkKubeconfig(); err != nil {
+		return err
+	}
+	t.locate(nil)
+	if _, err := t.store.Load(); err != nil { // The lock does not depend on it.
+		t.store.Medium = new(state.Memory)
+	}
+	result, err := machine.Do(c.Context, state.Request{Kind: lifecycle.Maintenance, Deadline: boot.Uptime() + c.Duration("timeout")})
 	if err != nil {
-		return err
-	}
-	claim.Waiting = func(obstacle string) {
-		slog.Info(fmt.Sprintf("Waiting, for at most %s, for a slot in the group %s: %s", time.Until(deadline).Round(time.Second), claim.Group, obstacle))
-	}
-	ctx, cancel := context.WithDeadline(ctx, deadline)
-	defer cancel()
-	if err = lock.Take(ctx, client, claim); err != nil && ctx.Err() != nil {
-		return fmt.Errorf("%w: the rollout stands still until a holder is back; free one that never will be with 'slipway lock release --holder NAME'", err)
-	}
-	return err
-}
-
-func runTake(c *urfave.Context, t target, client *kube.Client) error {
-	machine, err := t.machine(c)
-	if err != nil {
-		return err
-	}
-	defer machine.Announcer.Close(lastWords)
-	if err := takeSlot(c.Context, machine, client, false, time.Now().Add(c.Duration("timeout"))); err != nil {
-		return err
+		return withUndo(err, result.Undo)
 	}
 	return cli.Print(c, nil, fmt.Sprintf("Node %s has a slot, until 'slipway lock release'", t.node))
 }
 
-func runRelease(c *urfave.Context, t target, client *kube.Client) error {
+func runRelease(c *urfave.Context, t target) error {
+	if err := t.checkKubeconfig(); err != nil {
+		return err
+	}
 	holder := cmp.Or(c.String("holder"), t.node)
-	held, err := lock.Release(c.Context, client, holder)
+	held, err := lock.Release(c.Context, t.client, holder)
+	if err == nil && holder == t.node {
+		_ = t.store.SlotReturned() // Only the report would miss it.
+	}
 	if err != nil {
 		return err
 	}
@@ -139,10 +126,14 @@ func runRelease(c *urfave.Context, t target, client *kube.Client) error {
 	return cli.Print(c, nil, "Gave back the slot of Node "+holder)
 }
 
-func runReturn(c *urfave.Context, t target) error {
+func runReturn(c *urfave.Context, t target, machine *lifecycle.Machine) error {
+	t.locate(nil)
+	if err := t.requireHere("only a node itself can tell that it is back and healthy"); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(c.Context, c.Duration("timeout"))
 	defer cancel()
-	err := lock.Return(ctx, t.connect, t.bootID, cli.List(c, "health-command"))
+	err := machine.ReturnSlot(ctx)
 	if c.Err() != nil { // A deploy or a shutdown stopped the unit, and its next start goes on.
 		return nil
 	}

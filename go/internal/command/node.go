@@ -26,7 +26,7 @@ func nodeCommand() *urfave.Command {
 Example:
   slipway node record --kubeconfig /var/lib/kubelet/kubeconfig`,
 			Flags:  clusterFlags(criSocketFlag(), cli.OutputFlag()),
-			Action: onNode(runRecord),
+			Action: onNode(usual, runRecord),
 		}, {
 			Name:  "check",
 			Usage: "print present, deleted, replaced or unknown, and why",
@@ -35,21 +35,20 @@ Example:
 Example:
   slipway node check --output json`,
 			Flags:  clusterFlags(cli.OutputFlag()),
-			Action: onNode(runCheck),
+			Action: onNode(usual, runCheck),
 		}},
 	}
 }
 
 func runRecord(c *urfave.Context, t target) error {
-	client, _, err := t.find(c)
-	if err != nil {
+	if _, err := t.find(c); err != nil {
 		return err
 	}
 	sandboxes, listErr := cri.ListIDs(c.Context, c.String("cri-socket"))
 	if listErr != nil {
 		slog.Warn("No sandbox is noted as this Node's: " + listErr.Error())
 	}
-	seen, err := client.Look(c.Context)
+	seen, err := t.client.Lookup(c.Context, t.node)
 	switch {
 	case err != nil:
 		return err
@@ -58,11 +57,11 @@ func runRecord(c *urfave.Context, t target) error {
 	case seen.Cluster == "":
 		return cli.Usagef("%w", identity.ErrUnverified)
 	}
-	_, err = t.store.Update(func(s *state.State) {
-		identity.Record(s, seen)
-		if listErr == nil && len(s.Node.Former) == 0 {
-			identity.Attribute(s.Node, t.node, seen, sandboxes)
+	err = t.store.UpdateRecord(func(record *state.Node) *state.Node {
+		if record = identity.Record(record, seen); listErr == nil && len(record.Former) == 0 {
+			identity.Attribute(record, t.node, seen, sandboxes)
 		}
+		return record
 	})
 	if err != nil {
 		return err
@@ -73,13 +72,9 @@ func runRecord(c *urfave.Context, t target) error {
 
 func runCheck(c *urfave.Context, t target) error {
 	stored, err := t.store.Load()
-	var client *kube.Client
+	var seen kube.Lookup
 	if err == nil {
-		client, err = t.connect()
-	}
-	var seen kube.Sighting
-	if err == nil {
-		seen, err = client.Look(c.Context)
+		seen, err = t.client.Lookup(c.Context, t.node)
 	}
 	finding := identity.Judge(stored.Node, t.node, seen)
 	if err != nil {

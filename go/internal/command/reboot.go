@@ -1,12 +1,8 @@
 package command
 
 import (
-	"bytes"
-	"context"
 	"errors"
 	"fmt"
-	"log/slog"
-	"os/exec"
 	"time"
 
 	urfave "github.com/urfave/cli/v2"
@@ -16,11 +12,7 @@ import (
 	"slipway/internal/fleet/lock"
 	"slipway/internal/fleet/reboot"
 	"slipway/internal/host/boot"
-	"slipway/internal/host/systemd"
-	"slipway/internal/kube"
 	"slipway/internal/lifecycle"
-	"slipway/internal/lifecycle/cordon"
-	"slipway/internal/lifecycle/notify"
 	"slipway/internal/lifecycle/state"
 )
 
@@ -29,7 +21,8 @@ func rebootCommand() *urfave.Command {
 		Name:  "reboot",
 		Usage: "take a slot in the fleet lock, drain, and reboot",
 		Description: `A drain that is blocked backs out: the node is uncordoned, the slot is given back, and the
-command exits 1. After the reboot, 'slipway lock return' gives the slot back.
+command exits 1. After the reboot, 'slipway lock return' gives the slot back. For another
+machine's Node it needs --reboot-command.
 
 Examples:
   slipway reboot
@@ -44,60 +37,53 @@ Examples:
 			&urfave.StringFlag{Name: "reboot-command", DefaultText: "ask logind", Usage: "reboot by the shell `COMMAND`"},
 			&urfave.StringFlag{Name: "root", Value: "/", Hidden: true},
 		),
-		Action: onNode(runReboot),
+		Action: withMachine(strict, runReboot),
 	}
 }
 
-func runReboot(c *urfave.Context, t target) error {
-	machine, err := t.machine(c)
-	if err != nil {
-		return err
-	}
-	defer machine.Announcer.Close(lastWords)
+func runReboot(c *urfave.Context, t target, machine *lifecycle.Machine) error {
 	deadline, open, err := lockDeadline(c)
 	if err != nil {
 		return err
+	}
+	if t.locate(nil); c.Bool("if-needed") {
+		if err := t.requireHere("--if-needed looks at this machine's system"); err != nil {
+			return err
+		}
 	}
 	need, err := rebootNeed(c, t)
 	switch {
 	case err != nil:
 		return err
 	case need.Reason == "":
-		return errors.Join(undoDeadReboot(c, t), cli.Print(c, nil, "No reboot is needed"))
+		return errors.Join(machine.BackOut(c.Context), cli.Print(c, nil, "No reboot is needed"))
 	case !open:
-		return errors.Join(undoDeadReboot(c, t), cli.Print(c, nil, "No maintenance window is open, so the reboot waits: "+need.Reason))
+		return errors.Join(machine.BackOut(c.Context), cli.Print(c, nil, "No maintenance window is open, so the reboot waits: "+need.Reason))
 	}
-	client, _, err := t.find(c)
+	node, err := t.find(c)
 	if err != nil {
 		return err
 	}
-
-	err = takeSlot(c.Context, machine, client, c.String("delete") == string(daemon.DeleteAlways), deadline)
-	if errors.Is(err, lock.ErrPaused) && c.Bool("if-needed") {
-		return errors.Join(undoDeadReboot(c, t), cli.Print(c, nil, "The reboot waits: "+err.Error()))
-	} else if errors.Is(err, lock.ErrPaused) {
-		return fmt.Errorf("%w: run 'slipway lock resume' first", err)
-	} else if err != nil {
-		machine.Announcer.Tell(notify.News{Reason: "RebootBlocked", Warning: true, Quiet: true, First: true, Message: fmt.Sprintf("Node %s cannot reboot: %v", t.node, err)})
-		return err
+	if ours := t.store.Place == state.Here || (t.store.Place == state.Unknown && t.seemsOurs(node)); !ours && machine.RebootCommand == "" {
+		return cli.Usagef("Node %s is not known to be this machine's, and logind would reboot this one: "+
+			"run this on that machine, or give a --reboot-command that reboots it", t.node)
 	}
 
-	plan := state.Plan{Trigger: state.Reboot, Deadline: boot.Uptime() + c.Duration("drain-timeout"), Evict: true, Goal: need.Goal}
-	if _, err = depart(c, machine, plan, need.Reason); err == nil {
-		slog.Info("Rebooting")
-		err = askForReboot(c)
-	}
-	if err == nil {
+	result, err := t.carryOut(c, machine, state.Request{
+		Kind: lifecycle.Reboot, Why: need.Reason, Goal: need.Goal, Evict: true,
+		Deadline: boot.Uptime() + time.Until(deadline), Timeout: c.Duration("drain-timeout"),
+	})
+	switch {
+	case errors.Is(err, lock.ErrPaused) && c.Bool("if-needed"):
+		return errors.Join(result.Undo, cli.Print(c, nil, "The reboot waits: "+err.Error()))
+	case errors.Is(err, lock.ErrPaused):
+		err = fmt.Errorf("%w: run 'slipway lock resume' first", err)
+	case err == nil:
 		return nil
+	case result.Departure != 0 && result.Undo == nil:
+		err = fmt.Errorf("backed out of the reboot: %w", err)
 	}
-	if stored, _ := t.store.Load(); stored.Current(t.bootID) != nil && stored.Departure.Trigger.Regardless() {
-		slog.Info("The machine is going down anyway, and keeps its slot")
-		return nil
-	}
-	if undoErr := backOut(c.Context, t, client); undoErr != nil {
-		return fmt.Errorf("%w; backing out failed too: %w: run 'slipway uncordon' and 'slipway lock release'", err, undoErr)
-	}
-	return fmt.Errorf("backed out of the reboot: %w", err)
+	return withUndo(err, result.Undo)
 }
 
 // lockDeadline returns until when to wait for a slot, and whether a reboot may begin now.
@@ -123,7 +109,7 @@ func lockDeadline(c *urfave.Context) (time.Time, bool, error) {
 }
 
 func rebootNeed(c *urfave.Context, t target) (reboot.Need, error) {
-	stored, err := t.store.Load()
+	view, err := t.store.View()
 	if err != nil || !c.Bool("if-needed") {
 		return reboot.Need{Reason: "an operator asked for a reboot"}, err
 	}
@@ -131,50 +117,8 @@ func rebootNeed(c *urfave.Context, t target) (reboot.Need, error) {
 		return reboot.Need{}, nil
 	}
 	need, err := reboot.Needed(c.String("root"))
-	if last := stored.Departure; need.Goal != "" && last != nil && last.Goal == need.Goal && last.BootID != t.bootID && !last.Stayed {
+	if last := view.Departure; need.Goal != "" && last != nil && last.Goal == need.Goal && last.BootID != view.BootID && !last.Stayed {
 		err = fmt.Errorf("%s, but the last reboot did not bring it: check the boot loader's default entry, then run 'slipway reboot'", need.Reason)
 	}
 	return need, err
-}
-
-func askForReboot(c *urfave.Context) error {
-	line := c.String("reboot-command")
-	if line == "" {
-		if err := systemd.Reboot(c.Context); err != nil {
-			return fmt.Errorf("logind will not reboot: %w: run this as root, and see 'systemd-inhibit --list'", err)
-		}
-	} else if output, err := exec.Command("/bin/sh", "-c", line).CombinedOutput(); err != nil {
-		return fmt.Errorf("--reboot-command failed: %w: %.200s", err, bytes.TrimSpace(output))
-	}
-	return nil
-}
-
-// undoDeadReboot backs out of a reboot whose process was killed, and that is not to be resumed now.
-func undoDeadReboot(c *urfave.Context, t target) error {
-	stored, err := t.store.Load()
-	if d := stored.Current(t.bootID); d == nil || d.Trigger != state.Reboot || d.Outcome != "" || boot.Uptime() < d.Seen+state.Stalled {
-		return err
-	}
-	client, err := t.client()
-	if err != nil {
-		return err
-	}
-	return backOut(c.Context, t, client)
-}
-
-// backOut also works once the context has ended, as it has after Ctrl-C.
-func backOut(ctx context.Context, t target, client *kube.Client) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), defaultAPIPatience)
-	defer cancel()
-	_, stateErr := lifecycle.CallOff(t.store, t.bootID)
-	node, err := client.Node(ctx)
-	if err == nil {
-		if mark, marked := cordon.Marked(node); marked && !mark.Held() {
-			_, err = uncordon(ctx, client)
-		}
-	}
-	if err == nil || errors.Is(err, kube.ErrNoNode) {
-		_, err = lock.Release(ctx, client, t.node)
-	}
-	return errors.Join(stateErr, err)
 }

@@ -5,8 +5,8 @@ import (
 
 	"slipway/internal/cli"
 	"slipway/internal/cli/colour"
-	"slipway/internal/host/boot"
 	"slipway/internal/lifecycle/report"
+	"slipway/internal/lifecycle/state"
 )
 
 func reportCommand() *urfave.Command {
@@ -19,12 +19,12 @@ Examples:
   slipway report
   slipway report --output json | jq -r .outcome`,
 		Flags: localFlags(),
-		Action: onNode(func(c *urfave.Context, t target) error {
-			stored, err := t.store.Load()
+		Action: onState(func(c *urfave.Context, store *state.Store) error {
+			view, err := store.View()
 			if err != nil {
 				return err
 			}
-			last := report.Of(stored.Departure, t.bootID, boot.Uptime())
+			last := report.Of(view)
 			return cli.Print(c, last, last.Text(colour.For(c.App.Writer)))
 		}),
 	}

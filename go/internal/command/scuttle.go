@@ -3,10 +3,8 @@ package command
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
-	"net/url"
-	"runtime"
+	"slices"
 	"sync"
 	"time"
 
@@ -16,7 +14,8 @@ import (
 	"slipway/internal/daemon"
 	"slipway/internal/daemon/metrics"
 	"slipway/internal/daemon/notice"
-	"slipway/internal/host/systemd"
+	"slipway/internal/lifecycle"
+	"slipway/internal/lifecycle/state"
 )
 
 func scuttleCommand() *urfave.Command {
@@ -44,71 +43,75 @@ Examples:
 			&urfave.StringFlag{Category: cloud, Name: "metadata-url", DefaultText: "the platform's", Usage: "the metadata service's base `URL`"},
 			&urfave.BoolFlag{Category: cloud, Name: "rebalance", Usage: "also drain on AWS's advice that a spot instance is at risk"},
 		),
-		Action: onNode(runScuttle),
+		Action: withMachine(lenient, runScuttle),
 	}
 }
 
-func runScuttle(c *urfave.Context, t target) error {
+func runScuttle(c *urfave.Context, t target, machine *lifecycle.Machine) error {
 	if c.Bool("version") {
 		return cli.Print(c, nil, cli.Version)
 	}
-	runtime.GOMAXPROCS(1) // The daemon mostly waits, and each further CPU would cost it memory.
 	// TLS bootstrap writes the kubeconfig later, and a unit must protect the node's containers even without one.
-	if _, err := t.client(); err != nil && !c.Bool("shutdown-only") && !errors.Is(err, fs.ErrNotExist) {
+	if err := t.checkKubeconfig(); err != nil && !c.Bool("shutdown-only") && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	notices, err := noticeOptions(c)
+	notices, err := noticeOptions(c, t)
 	if err != nil {
 		return err
 	}
-	machine, err := t.machine(c)
-	if err != nil {
-		return err
+	var metricsAddress string
+	if text := c.String("metrics-address"); text != "" {
+		if metricsAddress, err = metrics.ParseAddress(text); err != nil {
+			return cli.Usagef("--metrics-address: %w", err)
+		}
 	}
-	defer machine.Announcer.Close(lastWords)
-	machine.Status = systemd.Status
+
+	t.store.Place, machine.KeepCordon = state.Here, !c.Bool("uncordon")
+	sandboxes := cleanupOptions(c, t)
+	sandboxes.Timeout = c.Duration("drain-timeout")
+	system := daemon.NewSystemd(c.Duration("drain-timeout"))
+	defer system.Close()
 	config := daemon.Config{
-		Machine: machine, Cleanup: cleanupOptions(c, t),
-		Uncordon: c.Bool("uncordon"), Drain: c.Bool("drain"), Delete: daemon.DeletePolicy(c.String("delete")),
-		DrainTimeout: c.Duration("drain-timeout"), ShutdownOnly: c.Bool("shutdown-only"), KubeletUnit: c.String("kubelet-unit"),
+		Machine: machine, Init: system, Sandboxes: daemon.Runtime(sandboxes), CheckKubeconfig: t.client.Check, SetAside: t.disk.SetAside,
+		Drain: c.Bool("drain"), Delete: daemon.DeletePolicy(c.String("delete")),
+		DrainTimeout: c.Duration("drain-timeout"), ShutdownOnly: c.Bool("shutdown-only"),
 	}
-	config.Cleanup.Timeout = config.DrainTimeout
+	if t.lostSetting(c, "delete") {
+		config.Delete = daemon.DeleteNever
+	}
 
 	// These go on through the drain that SIGTERM starts.
 	var background sync.WaitGroup
 	defer background.Wait()
 	ctx, cancel := context.WithCancel(context.WithoutCancel(c.Context))
 	defer cancel()
-	if address := c.String("metrics-address"); address != "" {
-		server, err := metrics.New(address, t.store, t.bootID, cli.Version)
-		if err != nil {
-			return cli.Usagef("--metrics-address: %w", err)
-		}
-		notices.Failed, config.Inhibiting = server.CountMetadataFailure, server.SetInhibiting
+	if metricsAddress != "" {
+		server := metrics.New(metricsAddress, t.store, cli.Version, system.Inhibiting)
+		notices.Failed = server.CountMetadataFailure
 		background.Go(func() { server.Serve(ctx) })
 	}
 	if notices.Platform != "none" {
-		changes := make(chan *notice.Notice)
+		changes := make(chan []notice.Notice)
 		config.Notices = changes
 		background.Go(func() { notice.Watch(ctx, notices, changes) })
 	}
 	return daemon.Run(c.Context, config)
 }
 
-func noticeOptions(c *urfave.Context) (notice.Options, error) {
+func noticeOptions(c *urfave.Context, t target) (notice.Options, error) {
 	options := notice.Options{
 		Platform: c.String("platform"), URL: c.String("metadata-url"), Rebalance: c.Bool("rebalance"),
 		Lead: max(c.Duration("notice-lead"), c.Duration("drain-timeout")), Untimed: c.Duration("drain-timeout"),
 	}
-	var err error
-	if base, parseErr := url.Parse(options.URL); c.IsSet("metadata-url") &&
-		(parseErr != nil || base.Host == "" || (base.Scheme != "http" && base.Scheme != "https")) {
-		err = fmt.Errorf("--metadata-url %q is no base address: write it like http://127.0.0.1:1338", options.URL)
-	} else if options.Rebalance && options.Platform != "aws" {
-		err = errors.New("only AWS gives rebalance advice: add --platform aws, or drop --rebalance")
-	}
-	if err != nil {
+	if err := checkMetadataURL(options.URL); err != nil && c.IsSet("metadata-url") {
 		return options, cli.Usagef("%w", err)
+	}
+	if !c.IsSet("metadata-url") && slices.ContainsFunc(t.settings.Faults, func(f cli.Fault) bool { return f.Key == "metadata-url" }) {
+		options.Platform = "none" // The usual address is not the one that was meant.
+		return options, nil
+	}
+	if options.Rebalance && options.Platform != "aws" && !t.lostSetting(c, "platform") {
+		return options, t.tolerate(errors.New("only AWS gives rebalance advice: add --platform aws, or drop --rebalance"), "rebalance", "platform")
 	}
 	return options, nil
 }

@@ -1,13 +1,13 @@
 package command
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
 
 	urfave "github.com/urfave/cli/v2"
 
-	"slipway/internal/cli"
 	"slipway/internal/host/textfile"
 	"slipway/internal/lifecycle/notify"
 	"slipway/internal/lifecycle/state"
@@ -27,6 +27,8 @@ func slackFlags() []urfave.Flag {
 	}
 }
 
+var errSlack = errors.New("posting to Slack needs both --channel-id and --token-file, or else --webhook-file")
+
 func slackSinks(c *urfave.Context, store *state.Store) ([]notify.Sink, error) {
 	token, webhook, channel := secret(c, "token"), secret(c, "webhook"), c.String("channel-id")
 	switch {
@@ -35,7 +37,7 @@ func slackSinks(c *urfave.Context, store *state.Store) ([]notify.Sink, error) {
 	case webhook != nil:
 		return []notify.Sink{notify.SlackWebhook(webhook)}, nil
 	case token != nil || channel != "":
-		return nil, cli.Usagef("Slack needs both --channel-id and --token-file, or else --webhook-file")
+		return nil, errSlack
 	}
 	return nil, nil
 }
@@ -62,7 +64,7 @@ func secret(c *urfave.Context, name string) notify.Secret {
 		return words[0], nil
 	}
 	if _, err := read(); err != nil {
-		slog.Warn("Slack cannot be told as things are: " + err.Error())
+		slog.Warn("Cannot post to Slack: " + err.Error())
 	}
 	return read
 }

@@ -4,8 +4,8 @@ import (
 	urfave "github.com/urfave/cli/v2"
 
 	"slipway/internal/cli"
-	"slipway/internal/host/boot"
 	"slipway/internal/lifecycle/report"
+	"slipway/internal/lifecycle/state"
 )
 
 func statusCommand() *urfave.Command {
@@ -16,12 +16,12 @@ func statusCommand() *urfave.Command {
   watch slipway status
   slipway status --output json`,
 		Flags: localFlags(),
-		Action: onNode(func(c *urfave.Context, t target) error {
-			stored, err := t.store.Load()
+		Action: onState(func(c *urfave.Context, store *state.Store) error {
+			view, err := store.View()
 			if err != nil {
 				return err
 			}
-			status := report.StatusOf(stored, t.bootID, boot.Uptime())
+			status := report.StatusOf(view)
 			return cli.Print(c, status, status.String())
 		}),
 	}

@@ -1,104 +1,162 @@
 package command
 
 import (
+	"cmp"
+	"context"
 	"errors"
+	"log/slog"
 	"os"
+	"slices"
 	"strings"
+	"time"
 
 	urfave "github.com/urfave/cli/v2"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"slipway/internal/cli"
 	"slipway/internal/host/boot"
+	"slipway/internal/host/logonce"
+	"slipway/internal/host/retry"
 	"slipway/internal/kube"
-	"slipway/internal/lifecycle"
-	"slipway/internal/lifecycle/drain"
-	"slipway/internal/lifecycle/notify"
 	"slipway/internal/lifecycle/state"
 )
 
 // target is the node that a command is about.
 type target struct {
-	node    string
-	bootID  string
-	store   *state.Store
-	connect func() (*kube.Client, error)
+	node     string
+	boot     boot.Boot
+	settings *cli.Settings
+	level    strictness
+	disk     *state.Disk
+	store    *state.Store
+	client   *kube.Client
 }
 
 // onNode makes a command's action of a function that needs the target.
-func onNode(action func(*urfave.Context, target) error) urfave.ActionFunc {
-	return func(c *urfave.Context) error {
-		if err := cli.ApplyDefaults(c); err != nil {
+func onNode(level strictness, action func(*urfave.Context, target) error) urfave.ActionFunc {
+	return func(c *urfave.Context) (err error) {
+		t := target{level: level}
+		if t.settings, err = applySettings(c, level); err != nil {
 			return err
 		}
-		name := c.String("node")
-		if name == "" {
-			name, _ = os.Hostname()
+		t.node = strings.ToLower(cmp.Or(c.String("node"), hostname()))
+		if err := checkNodeName(t.node); err != nil {
+			return cli.Usagef("%w", err)
 		}
-		if name = strings.ToLower(name); c.Value("node") != nil && len(validation.IsDNS1123Subdomain(name)) > 0 {
-			return cli.Usagef("%q cannot be a Node's name: pass the one that 'kubectl get nodes' shows with --node", name)
+		if t.boot, err = boot.Current(c.Context); err != nil {
+			return err
 		}
-		bootID, err := boot.ID()
+		t.disk = state.At(c.String("state-dir"))
+		t.store = &state.Store{Medium: t.disk, Scope: state.Scope{Node: t.node, BootID: t.boot.ID(), Clock: boot.Uptime}}
+		t.client = kube.New(c.String("kubeconfig"), t.node)
+		t.client.PluginRunner = pluginRunner()
+		return action(c, t)
+	}
+}
+
+// onState is onNode for a command that needs only the state file. Without --node, that says which Node is meant.
+func onState(action func(*urfave.Context, *state.Store) error) urfave.ActionFunc {
+	return onNode(usual, func(c *urfave.Context, t target) error {
+		stored, err := t.disk.Load()
 		if err != nil {
 			return err
 		}
-		return action(c, target{name, bootID, state.At(c.String("state-dir")), kube.Lazy(c.String("kubeconfig"), name)})
-	}
+		if !c.IsSet("node") {
+			t.store.Node = cmp.Or(stored.DefaultNode(), t.node)
+		}
+		return action(c, t.store)
+	})
 }
 
-// client loads the kubeconfig, a fault in which is one of configuration.
-func (t target) client() (*kube.Client, error) {
-	client, err := t.connect()
-	if err != nil {
-		return nil, cli.Usagef("%w", err)
-	}
-	return client, nil
+func hostname() string {
+	name, _ := os.Hostname() // An empty one finds no Node.
+	return strings.ToLower(name)
 }
 
-// find returns the Node. One that does not exist, or is another's, is a fault of configuration.
-func (t target) find(c *urfave.Context) (*kube.Client, *corev1.Node, error) {
-	client, err := t.client()
-	if err != nil {
-		return nil, nil, err
+// tolerate turns a fault of some flags into a warning, if the command must run whatever the machine's file says.
+func (t target) tolerate(fault error, flags ...string) error {
+	if fault == nil {
+		return nil
 	}
-	node, err := client.Node(c.Context)
-	if errors.Is(err, kube.ErrNoNode) || kube.IsRefusal(err) {
+	if t.level == lenient && t.settings.Applied(flags...) {
+		slog.Warn("Going on without a setting of " + t.settings.Path + ": " + fault.Error())
+		return nil
+	}
+	return cli.Usagef("%w", fault)
+}
+
+// lostSetting reports whether the machine's file may have meant to set a flag that is not set. What cannot be
+// undone is then left alone.
+func (t target) lostSetting(c *urfave.Context, flag string) bool {
+	return !c.IsSet(flag) && slices.ContainsFunc(t.settings.Faults, func(f cli.Fault) bool { return f.Lost && (f.Key == "" || f.Key == flag) })
+}
+
+// checkKubeconfig reads the kubeconfig, a fault in which is one of configuration.
+func (t target) checkKubeconfig() error {
+	if err := t.client.Check(); err != nil {
+		return cli.Usagef("%w", err)
+	}
+	return nil
+}
+
+// find returns the Node, and works out whether it is this machine's. One that does not exist, or is another's, is a
+// fault of configuration. An API server that is starting or overloaded is waited for.
+func (t target) find(c *urfave.Context) (node *corev1.Node, err error) {
+	if err := t.checkKubeconfig(); err != nil {
+		return nil, err
+	}
+	patience := cmp.Or(c.Duration("api-patience"), defaultAPIPatience)
+	ctx, cancel := context.WithTimeout(c.Context, min(patience, cmp.Or(c.Duration("timeout"), patience)))
+	defer cancel()
+	var log logonce.Logger
+	var refused bool
+	err = retry.Do(ctx, retry.Backoff(100*time.Millisecond, 2*time.Second), func(ctx context.Context) error {
+		err := kube.Confirm(ctx, t.client, func() (err error) {
+			node, err = kube.Node(ctx, t.client)
+			return err
+		})
+		if refused = retry.IsPermanent(err) || apierrors.IsUnauthorized(err); refused || !errors.As(err, new(*apierrors.StatusError)) {
+			return retry.Permanent(err)
+		}
+		log.Info("Waiting for the API server, which is not ready")
+		return err
+	})
+	t.locate(node)
+	if refused || errors.Is(err, kube.ErrNoNode) {
 		err = cli.Usagef("%w", err)
 	}
-	return client, node, err
+	return node, err
 }
 
-// machine reads departureFlags. Close its Announcer.
-func (t target) machine(c *urfave.Context) (*lifecycle.Machine, error) {
-	rules, err := drainRules(c)
-	if err != nil {
-		return nil, err
+// locate decides whether the Node, which may be nil, is this machine's.
+func (t target) locate(node *corev1.Node) {
+	var ours []string
+	if stored, _ := t.disk.Load(); stored.Node != nil { // Whatever needs the state reports one that cannot be read.
+		ours = append(ours, stored.Node.Name)
 	}
-	if group := c.String("lock-group"); c.Int("lock-slots") < 1 || (group != "" && len(validation.IsValidLabelValue(group)) > 0) {
-		return nil, cli.Usagef("the fleet lock takes a --lock-slots of at least 1, and a --lock-group of at most 63 letters, digits and dashes")
+	for _, name := range t.settings.Values["node"] {
+		ours = append(ours, strings.ToLower(cmp.Or(name, hostname())))
 	}
-	sinks, err := slackSinks(c, t.store)
-	if err != nil {
-		return nil, err
+	switch {
+	case slices.Contains(ours, t.node):
+		t.store.Place = state.Here
+	case len(ours) > 0:
+		t.store.Place = state.Elsewhere
+	case node != nil && node.Status.NodeInfo.BootID != "" && !t.seemsOurs(node):
+		t.store.Place = state.Elsewhere
 	}
-	return &lifecycle.Machine{
-		Node: t.node, BootID: t.bootID, Store: t.store, Connect: t.connect, Rules: rules,
-		Announcer:   notify.New(append(sinks, notify.Events(t.connect))...),
-		APIPatience: c.Duration("api-patience"), ControlPlane: c.Bool("control-plane"),
-		LockGroup: c.String("lock-group"), LockSlots: c.Int("lock-slots"),
-	}, nil
 }
 
-func drainRules(c *urfave.Context) (rules drain.Rules, err error) {
-	for flag, selectors := range map[string]*[]drain.Selector{"evict-last": &rules.Last, "never-evict": &rules.Stay} {
-		for _, text := range cli.List(c, flag) {
-			selector, err := drain.ParseSelector(text)
-			if err != nil {
-				return rules, cli.Usagef("--%s: %w", flag, err)
-			}
-			*selectors = append(*selectors, selector)
-		}
+// seemsOurs is for a machine that has no record of its Node.
+func (t target) seemsOurs(node *corev1.Node) bool {
+	return node.Status.NodeInfo.BootID == t.boot.Kernel || node.Name == hostname()
+}
+
+// requireHere refuses what would be done to this machine, for another's Node.
+func (t target) requireHere(what string) error {
+	if t.store.Place == state.Elsewhere {
+		return cli.Usagef("Node %s is not this machine's, and %s: run this on that machine, or if it is this one, run 'slipway node record' first", t.node, what)
 	}
-	return rules, nil
+	return nil
 }

@@ -1,5 +1,5 @@
-// Package daemon is `slipway scuttle`: it waits for the machine to leave, and repairs what the last
-// departure left.
+// Package daemon is `slipway scuttle`. It turns shutdowns, signals and notices into requests and carries them out,
+// and it finishes or undoes whatever an earlier boot, a crash or a command has left.
 package daemon
 
 import (
@@ -7,17 +7,21 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"slipway/internal/daemon/notice"
-	"slipway/internal/host/boot"
-	"slipway/internal/host/systemd"
+	"slipway/internal/host/logonce"
+	"slipway/internal/host/retry"
 	"slipway/internal/lifecycle"
-	"slipway/internal/lifecycle/notify"
 	"slipway/internal/lifecycle/state"
-	"slipway/internal/sandbox/cleanup"
+)
+
+// The state is looked at upon each change, and at these intervals for what has lapsed: with a request, and without.
+const (
+	busyInterval = time.Second
+	idleInterval = 10 * time.Second
 )
 
 // DeletePolicy says when the Node is deleted.
@@ -32,218 +36,218 @@ const (
 
 // Config is the daemon's configuration.
 type Config struct {
-	Machine *lifecycle.Machine
-	// Cleanup is the base of the daemon's own clean-ups.
-	Cleanup cleanup.Options
+	Machine   *lifecycle.Machine
+	Init      Init
+	Sandboxes Sandboxes
+	// CheckKubeconfig says why the cluster cannot be asked, if it cannot.
+	CheckKubeconfig func() error
+	// SetAside moves an unreadable state file out of the way, and returns its new path.
+	SetAside func() (string, error)
 
-	Uncordon     bool
 	Drain        bool
 	Delete       DeletePolicy
 	DrainTimeout time.Duration
 	// ShutdownOnly makes SIGTERM outside a shutdown a plain exit.
 	ShutdownOnly bool
-	// KubeletUnit, if set, is restarted when the machine stays after its Node was deleted.
-	KubeletUnit string
-	// Notices tells the provider's current notice, or nil for none, whenever that changes.
-	Notices <-chan *notice.Notice
-	// Inhibiting, if set, is told whether a shutdown would wait for us.
-	Inhibiting func(bool)
+	// Notices, if set, tells the provider's current notices whenever they change.
+	Notices <-chan []notice.Notice
 }
 
 type daemon struct {
 	Config
-	logind *logindWatch
-	// leaving keeps the keeper from undoing a departure of this boot.
-	leaving atomic.Bool
-	wake    chan struct{}
-	// cause is the trigger because of which we are leaving.
-	cause  state.Trigger
-	notice *notice.Notice
+	store *state.Store
+
+	// shuttingDown and signalled say that the request of that kind should stand.
+	shuttingDown, signalled bool
+	// exitAfter is the kind of request whose end ends the daemon.
+	exitAfter state.Kind
+	// notices are the provider's, once noticesKnown.
+	notices      []notice.Notice
+	noticesKnown bool
+	ignored      logonce.Logger
 
 	// work outlasts the signal that asks us to stop.
 	work     context.Context
 	workers  sync.WaitGroup
-	running  int
-	finished chan error
-}
+	running  map[string]bool
+	finished chan string
 
-// Run runs the daemon. The end of the context is SIGTERM, upon which it may first drain the node.
-func Run(signalled context.Context, config Config) error {
-	work, cancel := context.WithCancel(context.WithoutCancel(signalled))
-	d := &daemon{
-		Config: config, work: work, wake: make(chan struct{}, 1), finished: make(chan error),
-		logind: &logindWatch{drainTimeout: config.DrainTimeout, inhibitor: systemd.InheritInhibitor()},
-	}
-	defer d.workers.Wait()
-	defer cancel()
-	defer d.logind.close()
-
-	systemd.Status(idle)
-	systemd.Ready()
-	d.resume()
-	d.workers.Go(func() { d.keep(work) })
-
-	alive := time.NewTicker(systemd.AliveInterval())
-	defer alive.Stop()
-	stop := signalled.Done()
-	var stoppedAt time.Duration
-	for {
-		if d.Inhibiting != nil {
-			d.Inhibiting(d.logind.inhibitor.Held())
-		}
-		select {
-		case <-alive.C:
-			systemd.Alive()
-		case _, open := <-d.logind.signals():
-			if !open {
-				d.logind.close()
-			}
-			d.checkLogind()
-		case <-d.logind.retry:
-			d.checkLogind()
-		case current := <-d.Notices:
-			d.heed(current)
-		case <-stop:
-			stop, stoppedAt = nil, boot.Uptime()
-			if leave, err := d.leaveOnSignal(); !leave {
-				return err
-			}
-		case err := <-d.finished:
-			if d.running--; d.running > 0 {
-				continue
-			}
-			if d.cause == state.Shutdown {
-				d.logind.inhibitor.Release()
-			}
-			if d.leaving.Load() && err != nil {
-				systemd.Status("The departure failed: see 'slipway report'")
-			} else if d.leaving.Load() {
-				systemd.Status("Ready for the machine to go")
-			}
-			if stop == nil || d.cause == state.Signal {
-				return errors.Join(err, d.releaseUnlessRebooting(), d.standInForClearPods(stoppedAt))
-			}
-		}
-	}
-}
-
-const idle = "Waiting for a shutdown"
-
-// load returns the state. One that cannot be read is set aside, since the node must still be protected.
-func (d *daemon) load() state.State {
-	stored, err := d.Machine.Store.Load()
-	if errors.Is(err, state.ErrUnreadable) {
-		if aside, moveErr := d.Machine.Store.SetAside(); moveErr == nil {
-			slog.Error(fmt.Sprintf("Starting afresh, and keeping the old state file as %s: %v", aside, err))
-		} else {
-			slog.Error(errors.Join(err, moveErr).Error())
-		}
-	}
-	return stored
-}
-
-// resume takes up the departure of a daemon that crashed or was restarted in this boot.
-func (d *daemon) resume() {
-	if current := d.load().Current(d.Machine.BootID); current != nil && current.Trigger.Regardless() {
-		d.cause = current.Trigger
-		d.leaving.Store(true)
-		unfinished := current.Outcome == "" && boot.Uptime() < current.Deadline
-		switch {
-		case d.cause == state.Shutdown: // logind says below whether it is still on.
-		case d.cause == state.Signal && !unfinished, d.cause == state.Notice && d.Notices == nil:
-			d.stay("the daemon was started again")
-		case unfinished:
-			slog.Info("Resuming the departure")
-			d.run()
-		}
-	}
-	d.checkLogind()
-}
-
-func (d *daemon) checkLogind() {
-	shuttingDown, known := d.logind.check(d.work)
-	if shuttingDown {
-		d.leave(d.plan(state.Shutdown), "the machine is shutting down")
-	} else if d.cause == state.Shutdown && (known || !systemd.Running()) {
-		if stopping, err := systemd.Stopping(d.work); err == nil && !stopping {
-			d.stay("the shutdown was cancelled")
-		}
-	}
-}
-
-// leaveOnSignal reports whether SIGTERM means that the node leaves, and then sees to that.
-func (d *daemon) leaveOnSignal() (bool, error) {
-	stopping, err := systemd.Stopping(d.work)
-	switch {
-	case stopping:
-		d.leave(d.plan(state.Shutdown), "the machine is shutting down")
-	case !d.ShutdownOnly:
-		d.leave(d.plan(state.Signal), "the daemon was told to stop")
-	case err != nil:
-		return false, fmt.Errorf("nothing is evicted, since we cannot tell whether this is a shutdown: %w", err)
-	default:
-		slog.Info("Stopping, and evicting nothing for it")
-		return false, nil
-	}
-	return true, nil
-}
-
-func (d *daemon) plan(trigger state.Trigger) state.Plan {
-	return state.Plan{Trigger: trigger, Deadline: boot.Uptime() + d.DrainTimeout, Evict: d.Drain, Delete: d.Delete == DeleteAlways}
-}
-
-func (d *daemon) leave(plan state.Plan, why string) {
-	d.leaving.Store(true)
-	if d.cause != state.Shutdown && (plan.Trigger != state.Notice || d.cause == "") {
-		d.cause = plan.Trigger
-	}
-	d.load()
-	if err := d.Machine.Begin(plan, why); err != nil {
-		slog.Error(err.Error())
-	}
-	d.run()
-}
-
-// run carries out the stored departure in the background. Several runs take turns.
-func (d *daemon) run() {
-	d.running++
-	d.workers.Go(func() {
-		result, err := d.Machine.Run(d.work)
-		if err == nil && result.Outcome == state.Failed {
-			err = ErrDepartureFailed
-		} else if err != nil && d.work.Err() == nil {
-			slog.Error(err.Error())
-		}
-		select {
-		case d.finished <- err:
-		case <-d.work.Done():
-		}
-	})
+	// wake has the reconciler look again, because outstanding has changed.
+	wake        chan struct{}
+	outstanding string
+	status      string
 }
 
 // ErrDepartureFailed is what Run returns after a departure that failed. The log has said why.
 var ErrDepartureFailed = errors.New("the departure was incomplete, and the next start repairs what it left: see 'slipway report'")
 
-// stay calls the departure off, so that the keeper brings the node back.
-func (d *daemon) stay(why string) {
-	if _, err := lifecycle.CallOff(d.Machine.Store, d.Machine.BootID); err != nil {
-		slog.Error(err.Error())
+// Run runs the daemon. The end of the context is SIGTERM, upon which it may first drain the node.
+func Run(signalled context.Context, config Config) error {
+	work, cancel := context.WithCancel(context.WithoutCancel(signalled))
+	d := &daemon{
+		Config: config, store: config.Machine.Store, work: work, noticesKnown: config.Notices == nil,
+		running: map[string]bool{}, finished: make(chan string), wake: make(chan struct{}, 1),
 	}
-	if d.cause == state.Shutdown {
-		if err := d.Machine.ReleaseSlot(d.work); err != nil {
-			slog.Warn("Any slot in the fleet lock is kept until 'slipway lock release': " + err.Error())
+	defer d.workers.Wait()
+	defer cancel()
+
+	d.showStatus(idleStatus)
+	d.Init.Ready()
+	changes := d.store.Watch(work)
+	d.resume()
+	d.workers.Go(func() { d.reconcile(work) })
+
+	alive := time.NewTicker(d.Init.AliveInterval())
+	defer alive.Stop()
+	tick := time.NewTicker(idleInterval)
+	defer tick.Stop()
+	stop := signalled.Done()
+	var stoppedAt time.Duration
+	for interval := idleInterval; ; {
+		view := d.step()
+		if done, err := d.finishedWith(view, d.exitAfter); done {
+			return errors.Join(err, d.endShutdown(stoppedAt))
+		}
+		if next := intervalFor(view); next != interval {
+			interval = next
+			tick.Reset(interval)
+		}
+		select {
+		case <-alive.C:
+			d.Init.Alive()
+		case <-changes:
+		case <-tick.C:
+			if d.shuttingDown && d.exitAfter == "" { // logind sends no signal for `shutdown -c`.
+				d.checkShutdown()
+			}
+		case <-d.Init.ShutdownChanged():
+			d.checkShutdown()
+		case d.notices = <-d.Notices:
+			d.noticesKnown = true
+		case id := <-d.finished:
+			delete(d.running, id)
+		case <-stop:
+			stop, stoppedAt = nil, d.store.Clock()
+			if leave, err := d.leaveOnSignal(); !leave {
+				return err
+			}
 		}
 	}
-	d.cause = ""
-	d.Machine.Announcer.Tell(notify.News{Reason: "DepartureCancelled", Message: fmt.Sprintf("Node %s stays: %s", d.Machine.Node, why)})
-	systemd.Status(idle)
-	if d.notice != nil { // The shutdown is off, but the provider's notice stands.
-		d.heed(d.notice)
+}
+
+func intervalFor(view state.View) time.Duration {
+	if len(view.Standing()) > 0 {
+		return busyInterval
+	}
+	return idleInterval
+}
+
+// step makes the stored requests match the reasons to leave, and has those carried out that have steps left.
+func (d *daemon) step() state.View {
+	view := d.view()
+	changed := d.requestForNotices(view)
+	if d.requestShutdown(view) || changed || view.Untidy {
+		_ = d.store.Tidy() // Every reader sees what has lapsed, stored or not.
+		view = d.view()
+	}
+	for _, request := range view.Find(lifecycle.Resumable) {
+		d.start(*request)
+	}
+	if done, _ := d.finishedWith(view, lifecycle.Shutdown); done {
+		d.Init.LetShutdownGo()
+	}
+	d.updateStatus(view)
+	if now := fmt.Sprint(lifecycle.Outstanding(view), len(view.Requests), view.Plan.Departing); now != d.outstanding {
+		d.outstanding = now
+		signal(d.wake)
+	}
+	return view
+}
+
+func signal(channel chan<- struct{}) {
+	select {
+	case channel <- struct{}{}:
+	default:
+	}
+}
+
+// view returns the state. One that cannot be read is set aside, since the node must still be protected.
+func (d *daemon) view() state.View {
+	view, err := d.store.View()
+	if !errors.Is(err, state.ErrUnreadable) {
+		return view
+	}
+	if aside, moveErr := d.SetAside(); moveErr == nil {
+		slog.Error(fmt.Sprintf("Starting afresh, and keeping the old state file as %s: %v", aside, err))
+	} else {
+		slog.Error(errors.Join(err, moveErr).Error())
+	}
+	return view
+}
+
+func (d *daemon) start(request state.Request) {
+	if d.running[request.ID] {
 		return
 	}
-	d.leaving.Store(false)
-	select {
-	case d.wake <- struct{}{}:
+	d.running[request.ID] = true
+	d.workers.Go(func() {
+		d.Machine.Resume(d.work, request)
+		if view, _ := d.store.View(); view.Requests[request.ID] != nil && lifecycle.Resumable(view.Requests[request.ID]) {
+			retry.Sleep(d.work, 200*time.Millisecond) // It is about to be started again.
+		}
+		select {
+		case d.finished <- request.ID:
+		case <-d.work.Done():
+		}
+	})
+}
+
+func standing(view state.View, kind state.Kind) *state.Request {
+	if found := view.Find(func(r *state.Request) bool { return !r.Over && r.Kind == kind }); len(found) > 0 {
+		return found[0]
+	}
+	return nil
+}
+
+// finishedWith reports whether the machine may go as a kind of request asks. Others that are at work, like a notice
+// that deletes the Node, get the rest of its time.
+func (d *daemon) finishedWith(view state.View, kind state.Kind) (bool, error) {
+	request := standing(view, kind)
+	switch {
+	case request == nil || request.Outcome == "" || d.running[request.ID]:
+		return false, nil
+	case request.Outcome == state.Failed:
+		return true, ErrDepartureFailed
+	}
+	return (view.Plan.Leader == "" && len(d.running) == 0) || view.Now >= request.Deadline, nil
+}
+
+const idleStatus = "Waiting for a shutdown"
+
+// updateStatus sets the unit's status line, unless a request is setting it.
+func (d *daemon) updateStatus(view state.View) {
+	ours := view.Find(func(r *state.Request) bool { return !r.Over && r.Forced })
+	switch {
+	case len(d.running) > 0:
+		d.status = ""
+	case len(ours) == 0:
+		d.showStatus(idleStatus)
+	case slices.ContainsFunc(ours, func(r *state.Request) bool { return r.Outcome == state.Failed }):
+		d.showStatus("The departure failed: see 'slipway report'")
 	default:
+		d.showStatus("Ready for the machine to go")
+	}
+}
+
+func (d *daemon) showStatus(line string) {
+	if line != d.status {
+		d.status = line
+		d.Machine.Host.Status(line)
+	}
+}
+
+func (d *daemon) withdraw(why string, match func(*state.Request) bool) {
+	if err := d.Machine.Withdraw(why, match); err != nil {
+		slog.Error(err.Error())
 	}
 }

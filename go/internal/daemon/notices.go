@@ -1,11 +1,11 @@
 package daemon
 
 import (
-	"log/slog"
+	"slices"
 	"time"
 
 	"slipway/internal/daemon/notice"
-	"slipway/internal/host/boot"
+	"slipway/internal/lifecycle"
 	"slipway/internal/lifecycle/state"
 )
 
@@ -13,31 +13,73 @@ import (
 // then usually has about as long again.
 const lastMoments = 25 * time.Second
 
-// heed acts on the provider's current notice, or on there being none.
-func (d *daemon) heed(current *notice.Notice) {
-	if current != nil && d.cameBackFrom(current) {
-		slog.Info("Ignoring the notice that this machine has already come back from: " + current.String())
-		current = nil
+// requestForNotices keeps one request for each of the provider's notices, and reports whether it changed any.
+func (d *daemon) requestForNotices(view state.View) (changed bool) {
+	if !d.noticesKnown {
+		return false
 	}
-	if d.notice = current; current == nil {
-		if d.cause == state.Notice {
-			d.stay("the provider withdrew its notice")
+	for _, current := range d.notices {
+		if current.Advice {
+			changed = d.followAdvice(view, current) || changed
+		} else {
+			changed = d.followNotice(view, current) || changed
 		}
-		return
 	}
-	left := current.Left()
-	if left <= 0 {
-		left = lastMoments
+	unlisted := func(r *state.Request) bool {
+		return r.Trigger == state.Notice && !slices.ContainsFunc(d.notices, func(n notice.Notice) bool {
+			return n.ID == r.NoticeID || (n.Advice && r.Kind == lifecycle.Advice)
+		})
 	}
-	d.leave(state.Plan{
-		Trigger: state.Notice, Deadline: boot.Uptime() + left, Evict: d.Drain,
-		Delete: current.Ends && d.Delete != DeleteNever, NoticeID: current.ID, Ends: current.Ends,
-	}, current.String())
+	if !slices.ContainsFunc(view.Standing(), unlisted) {
+		return changed
+	}
+	why := "the provider withdrew its notice"
+	if d.Notices == nil {
+		why = "the daemon was started again"
+	}
+	d.withdraw(why, unlisted)
+	return true
 }
 
-// cameBackFrom recognises an event that a provider still lists after the reboot that it announced.
-func (d *daemon) cameBackFrom(current *notice.Notice) bool {
-	last := d.load().Departure
-	return last != nil && last.BootID != d.Machine.BootID && last.NoticeID == current.ID && !last.Stayed &&
-		!current.Ends && current.Left() <= 0
+func (d *daemon) followNotice(view state.View, current notice.Notice) (changed bool) {
+	deadline, passed := current.Due, current.Due <= view.Now
+	if passed {
+		deadline = view.Now + lastMoments
+	}
+	known := view.Find(func(r *state.Request) bool { return !r.Over && r.Kind == lifecycle.Notice && r.NoticeID == current.ID })
+	if len(known) > 0 {
+		moved := deadline - known[0].Deadline
+		// Only a time that the provider has named can be a postponement.
+		if moved.Abs() <= notice.Jitter || (moved > 0 && (passed || current.Untimed)) {
+			return false
+		}
+		_ = d.store.Reschedule(known[0].ID, deadline) // Its run reports a state that cannot be written.
+		return true
+	}
+	if last := view.Departure; !current.Ends && passed {
+		if current.Unannounced || (last != nil && last.BootID != view.BootID && last.NoticeID == current.ID && !last.Stayed) {
+			d.ignored.Info("Ignoring the notice that this machine has already come back from: " + current.What)
+			return false
+		}
+	}
+	d.Machine.Submit(state.Request{
+		Kind: lifecycle.Notice, Why: current.Describe(view.Now), NoticeID: current.ID, Ends: current.Ends,
+		Deadline: deadline, Evict: d.Drain, Delete: current.Ends && d.Delete != DeleteNever,
+	})
+	return true
+}
+
+// followAdvice drains once for a piece of advice. If the machine is then not taken within as long again, it returns.
+func (d *daemon) followAdvice(view state.View, current notice.Notice) (changed bool) {
+	if view.Advice == current.ID {
+		return false
+	}
+	if standing(view, lifecycle.Advice) == nil {
+		d.Machine.Submit(state.Request{
+			Kind: lifecycle.Advice, Why: current.What, NoticeID: current.ID, Evict: d.Drain,
+			Deadline: view.Now + d.DrainTimeout, Expires: view.Now + 2*d.DrainTimeout,
+		})
+	}
+	_ = d.store.FollowAdvice(current.ID) // Submit has reported a state that cannot be written.
+	return true
 }

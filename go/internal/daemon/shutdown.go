@@ -1,55 +1,107 @@
 package daemon
 
 import (
-	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"time"
 
-	"slipway/internal/host/boot"
-	"slipway/internal/host/systemd"
+	"slipway/internal/lifecycle"
 	"slipway/internal/lifecycle/state"
-	"slipway/internal/sandbox/cleanup"
 )
 
-// releaseUnlessRebooting keeps a machine that is powered off from stopping the fleet's rollout.
-func (d *daemon) releaseUnlessRebooting() error {
-	if d.cause != state.Shutdown || d.Machine.LockGroup == "" {
+// resume takes up the shutdown or the signal of a daemon that crashed or was restarted in this boot.
+func (d *daemon) resume() {
+	view := d.view()
+	if last := standing(view, lifecycle.Signal); last != nil && last.Outcome == "" && view.Now < last.Deadline {
+		d.signalled, d.exitAfter = true, lifecycle.Signal
+	} else {
+		d.withdraw("the daemon was started again", func(r *state.Request) bool { return r.Kind == lifecycle.Signal })
+	}
+	d.shuttingDown = standing(view, lifecycle.Shutdown) != nil
+	d.checkShutdown()
+}
+
+// checkShutdown finds out whether a shutdown has begun, or has been called off.
+func (d *daemon) checkShutdown() {
+	begun, known := d.Init.ShuttingDown(d.work)
+	if begun || !known || !d.shuttingDown {
+		d.shuttingDown = d.shuttingDown || begun
+		return
+	}
+	if stopping, err := d.Init.Stopping(d.work); err != nil || stopping || d.exitAfter == lifecycle.Shutdown {
+		return
+	}
+	d.shuttingDown = false
+	// That includes the reboot that asked for it.
+	d.withdraw("the shutdown was cancelled", func(r *state.Request) bool {
+		return r.Kind == lifecycle.Shutdown || (r.Kind == lifecycle.Reboot && r.Lasting)
+	})
+}
+
+// leaveOnSignal reports whether SIGTERM means that the node leaves, and then sees to that.
+func (d *daemon) leaveOnSignal() (bool, error) {
+	stopping, err := d.Init.Stopping(d.work)
+	switch {
+	case stopping:
+		d.shuttingDown, d.exitAfter = true, lifecycle.Shutdown
+	case !d.ShutdownOnly:
+		d.signalled, d.exitAfter = true, lifecycle.Signal
+	case err != nil:
+		return false, fmt.Errorf("nothing is evicted, since we cannot tell whether this is a shutdown: %w", err)
+	default:
+		slog.Info("Stopping, and evicting nothing for it")
+		return false, nil
+	}
+	return true, nil
+}
+
+// requestShutdown stores the request for a shutdown or a signal, and reports whether one was missing.
+func (d *daemon) requestShutdown(view state.View) (added bool) {
+	request := state.Request{Deadline: view.Now + d.DrainTimeout, Evict: d.Drain, Delete: d.Delete == DeleteAlways}
+	switch {
+	case d.shuttingDown && standing(view, lifecycle.Shutdown) == nil:
+		request.Kind, request.Why, request.Lock = lifecycle.Shutdown, "the machine is shutting down", d.Machine.LockGroup != ""
+	case d.signalled && standing(view, lifecycle.Signal) == nil:
+		request.Kind, request.Why = lifecycle.Signal, "the daemon was told to stop"
+	default:
+		return false
+	}
+	d.Machine.Submit(request)
+	return true
+}
+
+// endShutdown is the daemon's last work in a shutdown.
+func (d *daemon) endShutdown(stoppedAt time.Duration) error {
+	if d.exitAfter != lifecycle.Shutdown {
 		return nil
 	}
-	if rebooting, err := systemd.Rebooting(d.work); rebooting || err != nil {
-		return err
+	rebooting, err := d.Init.Rebooting(d.work)
+	if !rebooting && err == nil {
+		err = d.Machine.PowerOff(d.work)
 	}
-	return d.Machine.ReleaseSlot(d.work)
+	return errors.Join(err, d.standInForClearPods(stoppedAt))
 }
 
 // standInForClearPods stops the containers in a shutdown that finds kubelet stopped, and with it the
 // unit that would.
 func (d *daemon) standInForClearPods(stoppedAt time.Duration) error {
-	if d.cause != state.Shutdown || d.KubeletUnit == "" {
+	if d.Machine.KubeletUnit == "" {
 		return nil
 	}
-	if down, err := systemd.IsDown(d.work, d.KubeletUnit); !down {
+	if down, err := d.Init.IsDown(d.work, d.Machine.KubeletUnit); !down {
 		return err
 	}
-	options := d.Cleanup
-	options.Shutdown = true
-	options.Timeout = max(stoppedAt+d.DrainTimeout-boot.Uptime(), 15*time.Second)
 	done := make(chan error)
-	go func() { done <- clean(d.work, options) }()
+	go func() {
+		done <- d.Sandboxes.StopAll(d.work, max(stoppedAt+d.DrainTimeout-d.store.Clock(), 15*time.Second))
+	}()
 	for {
 		select {
 		case err := <-done:
 			return err
-		case <-time.After(systemd.AliveInterval()):
-			systemd.Alive()
+		case <-time.After(d.Init.AliveInterval()):
+			d.Init.Alive()
 		}
 	}
-}
-
-func clean(ctx context.Context, options cleanup.Options) error {
-	result, err := cleanup.Run(ctx, options)
-	if err == nil {
-		slog.Info(result.Summary())
-	}
-	return err
 }

@@ -7,49 +7,43 @@ import (
 	"log/slog"
 	"time"
 
-	"slipway/internal/host/pause"
-	"slipway/internal/host/systemd"
+	"slipway/internal/host/retry"
 )
 
 // kubeletStartup is how long a starting kubelet gets to write its kubeconfig, or to register, before the
 // lack of either earns a warning.
 const kubeletStartup = 2 * time.Minute
 
-// connect waits for a usable kubeconfig, and reports whether there is one.
-func (k *keeper) connect(ctx context.Context) bool {
+// awaitKubeconfig waits for a usable kubeconfig, and reports whether there is one.
+func (r *reconciler) awaitKubeconfig(ctx context.Context) bool {
+	stored, _ := r.store.Load() // The daemon's loop deals with one that cannot be read.
 	// A unit passes --shutdown-only. On a first boot it starts before TLS bootstrap has ended.
-	firstBoot := k.ShutdownOnly && k.load().Node == nil
-	for start, announced := time.Now(), false; ; {
-		var err error
-		switch k.client, err = k.Machine.Connect(); {
-		case err == nil:
-			return true
-		case !firstBoot || !errors.Is(err, fs.ErrNotExist) || time.Since(start) > kubeletStartup:
-			k.warn("Waiting for a usable kubeconfig: " + err.Error())
-		case !announced:
-			slog.Info("Waiting for kubelet's credential, which does not exist yet")
-			announced = true
+	firstBoot, start := r.ShutdownOnly && stored.Node == nil, time.Now()
+	return retry.Do(ctx, retry.Backoff(time.Second, time.Second), func(context.Context) error {
+		err := r.CheckKubeconfig()
+		if firstBoot && errors.Is(err, fs.ErrNotExist) && time.Since(start) <= kubeletStartup {
+			r.log.Info("Waiting for kubelet's credential, which does not exist yet")
+		} else if err != nil {
+			r.log.Warn("Waiting for a usable kubeconfig: " + err.Error())
 		}
-		if !pause.For(ctx, time.Second) {
-			return false
-		}
-	}
+		return err
+	}) == nil
 }
 
 // awaitsRegistration reports whether the Node is missing only because kubelet has just started, as at the
-// first boot after a deletion. If so, the keeper looks again when that no longer explains it.
-func (k *keeper) awaitsRegistration(ctx context.Context) bool {
-	if k.sawNode || k.KubeletUnit == "" || !systemd.Running() {
+// first boot after a deletion. If so, the reconciler looks again when that no longer explains it.
+func (r *reconciler) awaitsRegistration(ctx context.Context) bool {
+	if r.sawNode || r.Machine.KubeletUnit == "" {
 		return false
 	}
-	unit, err := systemd.ReadUnit(ctx, k.KubeletUnit)
-	left := kubeletStartup - time.Since(unit.Moment("InactiveExitTimestamp"))
-	if err != nil || !unit.Active() || left <= 0 {
+	started, active := r.Init.ActiveSince(ctx, r.Machine.KubeletUnit)
+	left := kubeletStartup - time.Since(started)
+	if !active || left <= 0 {
 		return false
 	}
-	if k.registrationDue == nil {
-		slog.Info("Waiting for kubelet to register Node " + k.client.Name)
+	if r.registrationDue == nil {
+		slog.Info("Waiting for kubelet to register Node " + r.store.Node)
 	}
-	k.registrationDue = time.After(left)
+	r.registrationDue = time.After(left)
 	return true
 }

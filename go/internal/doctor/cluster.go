@@ -37,7 +37,7 @@ func (e *exam) checkCredential(ctx context.Context) {
 	}
 
 	store := state.At(e.StateDir)
-	seen, err := client.Look(ctx)
+	seen, err := client.Lookup(ctx, e.Node)
 	switch {
 	case err != nil:
 		e.fault("check --node, the kubeconfig and the network", "%v", err)
@@ -84,8 +84,8 @@ func (e *exam) checkLock(ctx context.Context) {
 		return
 	}
 	e.mustBeAllowed(ctx, remedy, "change the fleet lock", kube.Access{Verb: "update", Resource: "configmaps", Namespace: lock.Namespace, Name: lock.Name})
-	if record.Holder(e.Node) != nil {
-		e.warn("see 'journalctl -u slipway-return', or run 'slipway lock release'", "this node holds a slot in the fleet lock")
+	if holder := record.Holder(e.Node); holder != nil {
+		e.warn("see 'slipway lock status', or run 'slipway lock release'", "this node holds a slot in the fleet lock, for %s", holder.Uses())
 	}
 }
 

@@ -21,6 +21,8 @@ type Options struct {
 	Node, Kubeconfig, Socket, KubeletUnit string
 	StateDir, Delete                      string
 	Rules                                 drain.Rules
+	// SettingsFaults are what is wrong with the machine's file of flags.
+	SettingsFaults []string
 }
 
 // Severity says whether a finding fails the check-up.
@@ -73,6 +75,12 @@ func (e *exam) warn(remedy, format string, args ...any) { e.add(Warning, remedy,
 
 func (e *exam) skip(why string) { e.report.Skipped[e.check] = why }
 
+func (e *exam) checkSettings(context.Context) {
+	for _, fault := range e.SettingsFaults {
+		e.fault("repair the file, and restart the daemon; until then the setting has no effect", "%s", fault)
+	}
+}
+
 // Run carries out a check-up.
 func Run(ctx context.Context, options Options) Report {
 	e := &exam{Options: options, report: Report{Findings: []Finding{}, Passed: []string{}, Skipped: map[string]string{}, Blockers: []state.Wait{}}}
@@ -80,7 +88,8 @@ func Run(ctx context.Context, options Options) Report {
 		name string
 		run  func(context.Context)
 	}{
-		{"machine", e.discover}, {"daemon", e.checkDaemon}, {"order", e.checkOrder}, {"scopes", e.checkScopes},
+		{"machine", e.discover}, {"settings", e.checkSettings},
+		{"daemon", e.checkDaemon}, {"order", e.checkOrder}, {"scopes", e.checkScopes},
 		{"inhibitor", e.checkInhibitor}, {"kubelet", e.checkKubelet}, {"credential", e.checkCredential}, {"pods", e.checkPods},
 		{"runtime", e.checkRuntime}, {"registries", e.checkRegistries}, {"dns", e.checkDNS}, {"hardware", e.checkHardware},
 	} {

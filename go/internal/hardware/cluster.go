@@ -25,8 +25,8 @@ func (c Config) lookUpNode(ctx context.Context) (*kube.Client, *corev1.Node, err
 	if err != nil {
 		return nil, nil, err
 	}
-	sighting, err := client.Look(ctx)
-	return client, sighting.Node, err
+	found, err := client.Lookup(ctx, client.NodeName())
+	return client, found.Node, err
 }
 
 // checkPods refuses a change after which the node's pods would not fit. A restarted kubelet admits

@@ -9,9 +9,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"golang.org/x/sys/unix"
-
-	"slipway/internal/host/pause"
+	"github.com/gofrs/flock"
 )
 
 const pollInterval = 200 * time.Millisecond
@@ -20,21 +18,18 @@ var errBusy = errors.New("another `slipway prepare` is still at work: try again 
 
 // lock keeps two runs from changing the machine at once. The kernel drops it when its holder dies.
 func lock(ctx context.Context, dir string) (unlock func(), err error) {
-	var file *os.File
+	file, locked := flock.New(filepath.Join(dir, "hardware.lock")), false
 	if err = os.MkdirAll(dir, 0o755); err == nil {
-		file, err = os.OpenFile(filepath.Join(dir, "hardware.lock"), os.O_RDWR|os.O_CREATE, 0o600)
+		locked, err = file.TryLock()
 	}
 	if err != nil {
 		return func() {}, fmt.Errorf("cannot use the state directory (%w): run as root, or make --state-dir writable", err)
 	}
-	for first := true; unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil; first = false {
-		if first {
-			slog.Info("waiting for another `slipway prepare` to end")
-		}
-		if !pause.For(ctx, pollInterval) {
-			_ = file.Close()
+	if !locked {
+		slog.Info("waiting for another `slipway prepare` to end")
+		if _, err := file.TryLockContext(ctx, pollInterval); err != nil {
 			return func() {}, errBusy
 		}
 	}
-	return func() { _ = file.Close() }, nil
+	return func() { _ = file.Unlock() }, nil
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"slipway/internal/host/pause"
+	"slipway/internal/host/retry"
 )
 
 // Options are those of `slipway prepare`.
@@ -103,7 +103,7 @@ func (r *run) waitForDevices(ctx context.Context, limit time.Duration) *plan {
 	p := r.look(ctx)
 	if len(p.absent) > 0 && !r.inService() && limit > 0 {
 		slog.Info(fmt.Sprintf("waiting up to %s for %s to appear", limit, strings.Join(p.absent, ", ")))
-		for len(p.absent) > 0 && pause.For(waiting, pollInterval) {
+		for len(p.absent) > 0 && retry.Sleep(waiting, pollInterval) {
 			p = r.look(ctx)
 		}
 	}

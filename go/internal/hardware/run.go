@@ -24,7 +24,7 @@ type run struct {
 }
 
 func liveRun(config Config, stateDir string) (*run, error) {
-	id, err := boot.ID()
+	id, err := boot.KernelID()
 	return &run{machine: liveMachine(), services: liveServices{}, volatile: isVolatile, boot: id, stateDir: stateDir, config: config}, err
 }
 

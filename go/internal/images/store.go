@@ -14,7 +14,7 @@ import (
 	"google.golang.org/grpc/status"
 	criv1 "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"slipway/internal/host/pause"
+	"slipway/internal/host/retry"
 )
 
 // criNamespace is the only one of containerd's namespaces that kubelet sees.
@@ -63,11 +63,5 @@ func (s *Store) Close() { _ = s.client.Close() }
 func (s *Store) retry(ctx context.Context, attempt func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, s.patience)
 	defer cancel()
-	cause := attempt(ctx)
-	for cause != nil && pause.For(ctx, 50*time.Millisecond) {
-		if err := attempt(ctx); err == nil || ctx.Err() == nil {
-			cause = err
-		}
-	}
-	return cause
+	return retry.Do(ctx, retry.Backoff(50*time.Millisecond, 50*time.Millisecond), attempt)
 }

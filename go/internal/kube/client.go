@@ -1,24 +1,11 @@
-// Package kube asks the API server about one node, within what kubelet's credential allows.
-//
-// It uses a REST client with a scheme of its own: client-go's typed clients register every API group,
-// which costs megabytes of memory on every node.
 package kube
 
 import (
+	"context"
 	"errors"
-	"fmt"
-	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/serializer"
-	"k8s.io/client-go/rest"
-
-	"slipway/internal/host/boot"
 )
 
 const (
@@ -28,78 +15,124 @@ const (
 	requestTimeout = 10 * time.Second
 )
 
-// Client reaches the API server on behalf of one node.
+// Client reaches the API server on behalf of one node. It reads the kubeconfig when it is first needed, and
+// again whenever that or a file that it names has changed.
 type Client struct {
-	// Name is the Node's name.
-	Name string
+	// PluginRunner, if set, is a command that runs the kubeconfig's credential plugin, given as its arguments.
+	PluginRunner []string
 
-	config      *rest.Config
-	http        *http.Client
-	rest        *rest.RESTClient
-	lastContact atomic.Int64
+	kubeconfig, node string
+	lastContact      atomic.Pointer[time.Time]
+
+	mutex   sync.Mutex
+	current *connection
+	// suspect says that the next request must not use the current connection.
+	suspect bool
+	// urgent counts the callers of KeepFresh.
+	urgent int
 }
 
-// Load reads a kubeconfig, or a list of them as in $KUBECONFIG. An empty path means the pod's service
-// account. The error is fs.ErrNotExist when a file is only absent, as it is before TLS bootstrap.
+// New returns a client for a kubeconfig, or a list of them as in $KUBECONFIG. An empty path means the pod's
+// service account.
+func New(kubeconfig, node string) *Client { return &Client{kubeconfig: kubeconfig, node: node} }
+
+// Load is New and Check.
 func Load(kubeconfig, node string) (*Client, error) {
-	config, err := loadConfig(kubeconfig)
+	client := New(kubeconfig, node)
+	return client, client.Check()
+}
+
+// Check reads the kubeconfig. The error is fs.ErrNotExist when a file is only absent, as it is before TLS bootstrap.
+func (c *Client) Check() error {
+	_, err := c.connection()
+	return err
+}
+
+// NodeName returns the Node's name.
+func (c *Client) NodeName() string { return c.node }
+
+// LastContact returns when the API server last gave a useful answer.
+func (c *Client) LastContact() time.Time {
+	if last := c.lastContact.Load(); last != nil {
+		return *last
+	}
+	return time.Time{}
+}
+
+func (c *Client) noteContact() { c.lastContact.Store(new(time.Now())) }
+
+// KeepFresh is for a departure, which cannot wait to find out that a connection has died. Until the release,
+// requests use a new one, which is given up within seconds if it stops answering pings.
+func (c *Client) KeepFresh() (release func()) {
+	add := func(count int) {
+		c.mutex.Lock()
+		defer c.mutex.Unlock()
+		c.urgent += count
+		c.suspect = true
+	}
+	add(1)
+	return func() { add(-1) }
+}
+
+// distrust has the next request use another connection, if this one is still the current.
+func (c *Client) distrust(timedOut *connection) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	c.suspect = c.suspect || c.current == timedOut
+}
+
+// ErrKubeconfig matches the error of a request that was not made, for lack of a usable kubeconfig.
+var ErrKubeconfig = errors.New("no usable kubeconfig")
+
+type kubeconfigError struct{ error }
+
+func (e kubeconfigError) Unwrap() []error { return []error{e.error, ErrKubeconfig} }
+
+func (c *Client) connection() (*connection, error) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	old := c.current
+	if old != nil && !c.suspect && !old.files.changed() {
+		return old, nil
+	}
+	config, files, err := c.readConfig()
+	var fresh *connection
+	if err == nil {
+		fresh, err = c.connect(config, files)
+	}
+	if err != nil && old != nil { // The file may be half written, and the last credential may still work.
+		fresh, err = c.connect(old.config, old.files.now())
+	}
 	if err != nil {
-		return nil, err
+		return nil, kubeconfigError{err}
 	}
-	scheme := runtime.NewScheme()
-	if err := errors.Join(corev1.AddToScheme(scheme), policyv1.AddToScheme(scheme)); err != nil {
-		return nil, err
+	if old != nil {
+		old.transport.CloseIdleConnections()
 	}
-	client := &Client{Name: node, config: config}
-	config.APIPath, config.GroupVersion = "/api", &corev1.SchemeGroupVersion
-	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
-	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
-	config.UserAgent = Manager
-	config.QPS = -1 // The drain paces itself.
-	config.WarningHandler = rest.NoWarnings{}
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return contactNoter{next, client} })
-	if client.http, err = rest.HTTPClientFor(config); err == nil {
-		client.rest, err = rest.RESTClientForConfigAndClient(config, client.http)
-	}
+	c.current, c.suspect = fresh, false
+	return fresh, nil
+}
+
+// ask makes one request, within its time.
+func ask[T any](ctx context.Context, c *Client, request func(context.Context, *connection) (T, error)) (answer T, err error) {
+	api, err := c.connection()
 	if err != nil {
-		return nil, fmt.Errorf("cannot use the kubeconfig %s: %w: repair it, or pass another with --kubeconfig", kubeconfig, err)
+		return answer, err
 	}
-	return client, nil
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return request(ctx, api)
 }
 
-// LastContact returns the uptime at which the API server last gave a useful answer.
-func (c *Client) LastContact() time.Duration { return time.Duration(c.lastContact.Load()) }
-
-func (c *Client) noteContact() { c.lastContact.Store(int64(boot.Uptime())) }
-
-type contactNoter struct {
-	next   http.RoundTripper
-	client *Client
+// tell is ask for a request without an answer.
+func (c *Client) tell(ctx context.Context, request func(context.Context, *connection) error) error {
+	_, err := ask(ctx, c, func(ctx context.Context, api *connection) (any, error) { return nil, request(ctx, api) })
+	return err
 }
 
-func (n contactNoter) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := n.next.RoundTrip(request)
-	if err == nil && response.StatusCode < http.StatusMultipleChoices {
-		n.client.noteContact()
-	}
-	return response, err
-}
-
-// request makes one attempt. client-go would otherwise obey Retry-After ten times within a call.
-func (c *Client) request(verb string) *rest.Request {
-	return c.rest.Verb(verb).MaxRetries(0).Timeout(requestTimeout)
-}
-
-// Lazy returns a function that loads the kubeconfig until that has worked once.
-func Lazy(kubeconfig, node string) func() (*Client, error) {
-	var mutex sync.Mutex
-	var client *Client
-	return func() (_ *Client, err error) {
-		mutex.Lock()
-		defer mutex.Unlock()
-		if client == nil {
-			client, err = Load(kubeconfig, node)
-		}
-		return client, err
-	}
+// Serving reports whether the API server has finished starting, and accepts the credential.
+func (c *Client) Serving(ctx context.Context) bool {
+	return c.tell(ctx, func(ctx context.Context, api *connection) error {
+		return api.core.RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
+	}) == nil
 }

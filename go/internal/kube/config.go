@@ -3,14 +3,59 @@ package kube
 import (
 	"errors"
 	"fmt"
+	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"slipway/internal/host/textfile"
 )
+
+// stamps are the files of a configuration as they were when it was read, nil for an absent one.
+type stamps map[string]fs.FileInfo
+
+func (s stamps) add(paths ...string) {
+	for _, path := range paths {
+		if path != "" {
+			s[path], _ = os.Stat(path)
+		}
+	}
+}
+
+func (s stamps) now() stamps {
+	now := stamps{}
+	now.add(slices.Collect(maps.Keys(s))...)
+	return now
+}
+
+func (s stamps) changed() bool {
+	return !maps.EqualFunc(s, s.now(), func(was, is fs.FileInfo) bool {
+		if was == nil || is == nil {
+			return was == is
+		}
+		return os.SameFile(was, is) && was.ModTime().Equal(is.ModTime()) && was.Size() == is.Size()
+	})
+}
+
+// readConfig stamps each file before it is read, so that no change is missed.
+func (c *Client) readConfig() (*rest.Config, stamps, error) {
+	files := stamps{}
+	files.add(filepath.SplitList(c.kubeconfig)...)
+	config, err := loadConfig(c.kubeconfig)
+	if err != nil {
+		return nil, nil, err
+	}
+	files.add(config.CAFile, config.CertFile, config.KeyFile, config.BearerTokenFile)
+	if plugin := config.ExecProvider; plugin != nil && len(c.PluginRunner) > 0 {
+		plugin.Args = slices.Concat(c.PluginRunner[1:], []string{plugin.Command}, plugin.Args)
+		plugin.Command = c.PluginRunner[0]
+	}
+	return config, files, nil
+}
 
 func loadConfig(kubeconfig string) (*rest.Config, error) {
 	if kubeconfig == "" {

@@ -2,24 +2,23 @@ package kube
 
 import (
 	"context"
+	"math"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
-
-	"slipway/internal/host/pause"
 )
 
-// OnConflict repeats a read and a write that depends on it while others' writes come between them, for
-// at most two minutes. The pauses are random, so that many writers spread out.
-func OnConflict(ctx context.Context, attempt func() error) error {
-	for start, delay := time.Now(), 10*time.Millisecond; ; delay = min(2*delay, time.Second) {
-		err := attempt()
-		if !apierrors.IsConflict(err) || time.Since(start) > 2*time.Minute {
-			return err
-		}
-		if !pause.For(ctx, wait.Jitter(delay, 3)) {
-			return err
-		}
-	}
+const conflictPatience = 2 * time.Minute
+
+// OnConflict repeats a read and a write that depends on it while others' writes come between them.
+func OnConflict(ctx context.Context, attempt func() error) (err error) {
+	start := time.Now()
+	// Many nodes write the fleet lock, so the pauses vary widely.
+	pauses := wait.Backoff{Duration: 10 * time.Millisecond, Factor: 2, Jitter: 3, Steps: math.MaxInt, Cap: time.Second}
+	_ = pauses.DelayFunc().Until(ctx, true, true, func(context.Context) (bool, error) { // The conflict says more than its error.
+		err = attempt()
+		return !apierrors.IsConflict(err) || time.Since(start) > conflictPatience, nil
+	})
+	return err
 }

@@ -3,7 +3,6 @@ package kube
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,17 +16,20 @@ const maxEventMessage = 1000
 func (c *Client) RecordEvent(ctx context.Context, reason, message string, warning bool) error {
 	now := metav1.Now()
 	event := &corev1.Event{
-		ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("%.200s.%x", c.Name, now.UnixNano())},
+		ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("%.200s.%x", c.node, now.UnixNano())},
 		// kubelet too gives the name as the UID, and `kubectl describe node` looks for that.
-		InvolvedObject: corev1.ObjectReference{Kind: "Node", Name: c.Name, UID: types.UID(c.Name)},
+		InvolvedObject: corev1.ObjectReference{Kind: "Node", Name: c.node, UID: types.UID(c.node)},
 		Reason:         reason,
 		Message:        strings.ToValidUTF8(message[:min(len(message), maxEventMessage)], ""),
 		Type:           corev1.EventTypeNormal,
-		Source:         corev1.EventSource{Component: Manager, Host: c.Name},
+		Source:         corev1.EventSource{Component: Manager, Host: c.node},
 		FirstTimestamp: now, LastTimestamp: now, Count: 1,
 	}
 	if warning {
 		event.Type = corev1.EventTypeWarning
 	}
-	return c.request(http.MethodPost).Namespace(metav1.NamespaceDefault).Resource("events").Body(event).Do(ctx).Error()
+	return c.tell(ctx, func(ctx context.Context, api *connection) error {
+		_, err := api.core.Events(metav1.NamespaceDefault).Create(ctx, event, metav1.CreateOptions{})
+		return err
+	})
 }

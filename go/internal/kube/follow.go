@@ -2,7 +2,6 @@ package kube
 
 import (
 	"context"
-	"net/http"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,10 +12,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"slipway/internal/host/pause"
+	"slipway/internal/host/retry"
 )
 
-// Update is news about the objects that are followed.
+// Update is a change to the objects that are followed.
 type Update[T runtime.Object] struct {
 	Objects []T
 	// All says that Objects are all there are. The first update is always of this kind.
@@ -35,18 +34,30 @@ type Pace struct {
 	MaxBackoff time.Duration
 }
 
+// collection is what following needs of a typed client, whose lists are of the type L.
+type collection[L runtime.Object] interface {
+	List(context.Context, metav1.ListOptions) (L, error)
+	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
+}
+
 // FollowPods lists and watches the node's pods until the context ends.
 func (c *Client) FollowPods(ctx context.Context, pace Pace) <-chan Update[*corev1.Pod] {
-	return follow[*corev1.Pod](ctx, c, "pods", "spec.nodeName="+c.Name, pace)
+	pods := func(api *connection) collection[*corev1.PodList] { return api.core.Pods(metav1.NamespaceAll) }
+	return follow(ctx, pace, func(period time.Duration, send func(Update[*corev1.Pod])) error {
+		return listAndWatch(ctx, c, pods, "spec.nodeName="+c.node, period, send)
+	})
 }
 
 // FollowNode lists and watches the Node until the context ends.
 func (c *Client) FollowNode(ctx context.Context, pace Pace) <-chan Update[*corev1.Node] {
-	return follow[*corev1.Node](ctx, c, "nodes", "metadata.name="+c.Name, pace)
+	nodes := func(api *connection) collection[*corev1.NodeList] { return api.core.Nodes() }
+	return follow(ctx, pace, func(period time.Duration, send func(Update[*corev1.Node])) error {
+		return listAndWatch(ctx, c, nodes, "metadata.name="+c.node, period, send)
+	})
 }
 
 // follow does without an informer, which hides its errors and backs off for longer than a spot notice.
-func follow[T runtime.Object](ctx context.Context, c *Client, resource, selector string, pace Pace) <-chan Update[T] {
+func follow[T runtime.Object](ctx context.Context, pace Pace, round func(time.Duration, func(Update[T])) error) <-chan Update[T] {
 	const minBackoff = 100 * time.Millisecond
 	updates := make(chan Update[T], 256)
 	send := func(update Update[T]) {
@@ -56,14 +67,14 @@ func follow[T runtime.Object](ctx context.Context, c *Client, resource, selector
 		}
 	}
 	go func() {
-		for backoff := minBackoff; ; backoff = min(2*backoff, pace.MaxBackoff) {
+		for pauses := retry.Backoff(minBackoff, pace.MaxBackoff); ; {
 			start := time.Now()
-			if err := listAndWatch(ctx, c, resource, selector, wait.Jitter(pace.Relist, 0.2), send); err != nil && ctx.Err() == nil {
+			if err := round(wait.Jitter(pace.Relist, 0.2), send); err != nil && ctx.Err() == nil {
 				send(Update[T]{Err: err})
 			} else if time.Since(start) > pace.MaxBackoff {
-				backoff = minBackoff
+				pauses = retry.Backoff(minBackoff, pace.MaxBackoff)
 			}
-			if !pause.For(ctx, wait.Jitter(backoff, 0.2)) {
+			if !retry.Sleep(ctx, pauses()) {
 				return
 			}
 		}
@@ -71,8 +82,14 @@ func follow[T runtime.Object](ctx context.Context, c *Client, resource, selector
 	return updates
 }
 
-func listAndWatch[T runtime.Object](ctx context.Context, c *Client, resource, selector string, period time.Duration, send func(Update[T])) error {
-	list, err := c.request(http.MethodGet).Resource(resource).Param("fieldSelector", selector).Do(ctx).Get()
+func listAndWatch[T, L runtime.Object](
+	ctx context.Context, c *Client, of func(*connection) collection[L], selector string, period time.Duration, send func(Update[T]),
+) error {
+	var objects collection[L]
+	list, err := ask(ctx, c, func(ctx context.Context, api *connection) (L, error) {
+		objects = of(api)
+		return objects.List(ctx, metav1.ListOptions{FieldSelector: selector})
+	})
 	if err != nil {
 		return err
 	}
@@ -90,8 +107,8 @@ func listAndWatch[T runtime.Object](ctx context.Context, c *Client, resource, se
 
 	ctx, cancel := context.WithTimeout(ctx, period)
 	defer cancel()
-	watcher, err := c.rest.Get().MaxRetries(0).Resource(resource).Param("fieldSelector", selector).Param("watch", "true").
-		Param("resourceVersion", list.(metav1.ListInterface).GetResourceVersion()).Watch(ctx)
+	version := any(list).(metav1.ListInterface).GetResourceVersion()
+	watcher, err := objects.Watch(ctx, metav1.ListOptions{FieldSelector: selector, ResourceVersion: version})
 	if err != nil {
 		return err
 	}

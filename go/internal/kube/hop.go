@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"net/http"
 
-	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
 )
 
@@ -21,11 +20,7 @@ func FirstHop(kubeconfig string) (host, port string, err error) {
 	if err != nil {
 		return "", "", err
 	}
-	proxyFor := config.Proxy
-	if proxyFor == nil {
-		proxyFor = utilnet.NewProxierWithNoProxyCIDR(http.ProxyFromEnvironment) // client-go's own default.
-	}
-	proxy, err := proxyFor(&http.Request{URL: address})
+	proxy, err := proxyOf(config)(&http.Request{URL: address})
 	address = cmp.Or(proxy, address)
 	return address.Hostname(), cmp.Or(address.Port(), defaultPorts[address.Scheme]), err
 }

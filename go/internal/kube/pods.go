@@ -2,7 +2,6 @@ package kube
 
 import (
 	"context"
-	"net/http"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -12,9 +11,13 @@ import (
 
 // Pods lists the pods that are bound to the node.
 func (c *Client) Pods(ctx context.Context) ([]corev1.Pod, error) {
-	var list corev1.PodList
-	err := c.request(http.MethodGet).Resource("pods").Param("fieldSelector", "spec.nodeName="+c.Name).Do(ctx).Into(&list)
-	return list.Items, err
+	return ask(ctx, c, func(ctx context.Context, api *connection) ([]corev1.Pod, error) {
+		list, err := api.core.Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + c.node})
+		if err != nil {
+			return nil, err
+		}
+		return list.Items, nil
+	})
 }
 
 // Evict asks for the eviction of this very pod, not of a later one with its name.
@@ -31,12 +34,15 @@ func (c *Client) evict(ctx context.Context, pod *corev1.Pod, dryRun []string) er
 		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
 		DeleteOptions: metav1.NewPreconditionDeleteOptions(string(pod.UID)),
 	}
-	request := c.request(http.MethodPost).Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction")
-	// Admission webhooks see only the parameter, and the API server wants the two to agree.
-	if eviction.DeleteOptions.DryRun = dryRun; dryRun != nil {
-		request = request.Param("dryRun", metav1.DryRunAll)
-	}
-	return request.Body(eviction).Do(ctx).Error()
+	eviction.DeleteOptions.DryRun = dryRun
+	return c.tell(ctx, func(ctx context.Context, api *connection) error {
+		if dryRun == nil {
+			return api.core.Pods(pod.Namespace).EvictV1(ctx, eviction)
+		}
+		// Admission webhooks see only the parameter, which EvictV1 does not send.
+		return api.core.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
+			Param("dryRun", metav1.DryRunAll).Body(eviction).Do(ctx).Error()
+	})
 }
 
 // DeletePod deletes this very pod whatever its budget says. A grace period of 0 would drop it from the
@@ -44,7 +50,9 @@ func (c *Client) evict(ctx context.Context, pod *corev1.Pod, dryRun []string) er
 func (c *Client) DeletePod(ctx context.Context, pod *corev1.Pod) error {
 	options := metav1.NewPreconditionDeleteOptions(string(pod.UID))
 	options.GracePeriodSeconds = new(max(GraceSeconds(pod), 1))
-	return c.request(http.MethodDelete).Namespace(pod.Namespace).Resource("pods").Name(pod.Name).Body(options).Do(ctx).Error()
+	return c.tell(ctx, func(ctx context.Context, api *connection) error {
+		return api.core.Pods(pod.Namespace).Delete(ctx, pod.Name, *options)
+	})
 }
 
 // GraceSeconds returns a pod's termination grace period.
@@ -57,13 +65,13 @@ func GraceSeconds(pod *corev1.Pod) int64 {
 
 // ClaimedVolume returns the volume behind a claim of one of the node's pods, or nil if it is unbound.
 func (c *Client) ClaimedVolume(ctx context.Context, namespace, name string) (*corev1.PersistentVolume, error) {
-	var claim corev1.PersistentVolumeClaim
-	err := c.request(http.MethodGet).Namespace(namespace).Resource("persistentvolumeclaims").Name(name).Do(ctx).Into(&claim)
-	if err != nil || claim.Spec.VolumeName == "" {
-		return nil, err
-	}
-	var volume corev1.PersistentVolume
-	return &volume, c.request(http.MethodGet).Resource("persistentvolumes").Name(claim.Spec.VolumeName).Do(ctx).Into(&volume)
+	return ask(ctx, c, func(ctx context.Context, api *connection) (*corev1.PersistentVolume, error) {
+		claim, err := api.core.PersistentVolumeClaims(namespace).Get(ctx, name, metav1.GetOptions{})
+		if err != nil || claim.Spec.VolumeName == "" {
+			return nil, err
+		}
+		return api.core.PersistentVolumes().Get(ctx, claim.Spec.VolumeName, metav1.GetOptions{})
+	})
 }
 
 // IsGone reports whether an object that a pod named does not exist. kubelet's credential is refused

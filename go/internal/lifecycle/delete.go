@@ -4,108 +4,188 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"slipway/internal/host/retry"
 	"slipway/internal/lifecycle/cordon"
 	"slipway/internal/lifecycle/drain"
 	"slipway/internal/lifecycle/notify"
 	"slipway/internal/lifecycle/state"
 )
 
-var controlPlaneLabels = []string{
-	"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master", "node-role.kubernetes.io/etcd",
+func (r *run) deletes() bool { return r.request.Delete }
+
+func (r *run) delete(ctx context.Context) error {
+	return r.retry(ctx, r.left(), "deleting the Node", r.tryDelete)
 }
 
-// IsControlPlane reports whether a Node's labels make it part of the control plane or of etcd.
-func IsControlPlane(node *corev1.Node) bool {
-	return slices.ContainsFunc(controlPlaneLabels, func(label string) bool {
-		_, has := node.Labels[label]
-		return has
-	})
+// tryDelete deletes the Node as it was when it was found empty, so that any change meanwhile is a conflict.
+func (r *run) tryDelete(ctx context.Context) error {
+	node, same, err := r.observe(ctx)
+	switch {
+	case err != nil:
+		return err
+	case node == nil:
+		r.note(r.Store.EndDelete(r.id, ""))
+		return r.setLeft()
+	}
+	if reason := r.reasonToKeep(node, same); reason != "" {
+		r.note(r.Store.EndDelete(r.id, reason))
+		r.Notifier.Notify(notify.Event{Reason: "NodeKept", Message: fmt.Sprintf("Node %s is kept: %s", r.name(), reason)})
+		if r.request.ForGood {
+			return retry.Permanent(errors.New("the Node is kept: " + reason))
+		}
+		return nil
+	}
+	if err := r.requireEmpty(ctx, node); err != nil {
+		return err
+	}
+
+	wanted, err := r.Store.BeginDelete(r.id)
+	if r.note(err); !wanted {
+		r.stands()
+		return retry.Permanent(ErrCalledOff)
+	}
+	r.incurred = append(r.incurred, state.OwesNode)
+	if err := r.setLeft(); err != nil {
+		return err
+	}
+	if err := r.Cluster.DeleteNode(ctx, node); apierrors.IsForbidden(err) {
+		return fmt.Errorf("kubelet's credential may not delete its Node: apply Slipway's manifests/delete-node.yaml, or turn deleting off: %w", err)
+	} else if err != nil {
+		return err
+	}
+	message := "Deleted Node " + r.name()
+	if len(node.Finalizers) > 0 {
+		message += ", which remains until its finalizers have run: " + strings.Join(node.Finalizers, ", ")
+	}
+	r.note(r.Store.EndDelete(r.id, ""))
+	r.Notifier.Notify(notify.Event{Reason: "NodeDeleted", Message: message})
+	return nil
 }
 
 // reasonToKeep says why a Node must not be deleted, if it must not.
-func (a *attempt) reasonToKeep(node *corev1.Node) string {
+func (r *run) reasonToKeep(node *corev1.Node, same bool) string {
 	mark, ours := cordon.Ours(node)
+	view, _ := r.Store.View() // One that cannot be read fails BeginDelete.
 	switch {
-	case node.UID != a.nodeUID:
+	case !same:
 		return "it is a new Node, not the one that was drained"
-	case a.plan.ForGood:
+	case r.request.ForGood:
 		return ""
-	case a.ControlPlane || IsControlPlane(node):
+	case r.ControlPlane || IsControlPlane(node):
 		return "it belongs to the control plane"
 	case cordon.Foreign(node):
 		return "deleting it would lose someone else's cordon"
-	case ours && mark.Held() && !a.plan.Ends:
+	case ((ours && mark.Held()) || view.Plan.Held) && !r.request.Ends:
 		return "deleting it would lose the cordon of 'slipway drain'"
 	}
 	return ""
 }
 
-// setLeft comes before the deletion, so that no crash lets kubelet register a Node that has left for good.
-func (a *attempt) setLeft(left bool) error {
-	if !a.plan.ForGood {
-		return nil
+func (r *run) requireEmpty(ctx context.Context, node *corev1.Node) error {
+	switch uncordoned := r.request.Evict && !node.Spec.Unschedulable; {
+	case uncordoned && r.request.Forced:
+		return retry.Permanent(errReplanned)
+	case uncordoned:
+		return retry.Permanent(r.yield())
 	}
-	return a.Store.SetLeft(left)
+	occupants, err := drain.Occupants(ctx, r.Cluster, node, r.Rules, func(pod *corev1.Pod) bool {
+		return slices.ContainsFunc(r.progress.Pods, func(known state.Pod) bool { return known.UID == pod.UID && known.Stays != "" })
+	})
+	switch {
+	case err != nil || len(occupants) == 0:
+		return err
+	case r.request.Evict: // A pod slipped in, so the steps start over.
+		return retry.Permanent(errReplanned)
+	}
+	return retry.Permanent(fmt.Errorf("the Node is not deleted, because it still has %s: turn draining on, or empty it first", drain.Summarise(occupants, 3)))
 }
 
-// deleteNode deletes the Node as it was when it was found empty, so that any change meanwhile is a conflict.
-func (a *attempt) deleteNode(ctx context.Context) error {
-	seen, err := a.client.Look(ctx)
+// setLeft comes before the deletion, so that no crash lets kubelet register a Node that has left for good.
+func (r *run) setLeft() error {
+	if !r.request.ForGood {
+		return nil
+	}
+	r.note(r.Store.Owe(r.id, state.OwesNode))
+	r.incurred = append(r.incurred, state.OwesNode)
+	return r.Store.SetLeft(true)
+}
+
+// stopKubelet is the last step of leaving for good.
+func (r *run) stopKubelet(ctx context.Context) error {
+	view, _ := r.Store.View() // The supervisor reports one that cannot be read.
+	err := r.finishLeaving(ctx)
+	if ctx.Err() == nil { // Another try with the same unit would end the same.
+		r.note(r.Store.Pay(idsOf(view.Find(func(*state.Request) bool { return true })), state.OwesNode))
+	}
+	return err
+}
+
+func (m *Machine) finishLeaving(ctx context.Context) error {
+	if err := m.giveUpSlot(ctx); err != nil {
+		slog.Warn("Any slot in the fleet lock is kept until 'slipway lock release': " + err.Error())
+	}
+	if err := m.Host.StopUnit(ctx, m.KubeletUnit); err != nil {
+		return fmt.Errorf("the Node is deleted, but %s could not be stopped: %w: check --kubelet-unit", m.KubeletUnit, err)
+	}
+	return nil
+}
+
+// restoreNode has kubelet register again, since the machine stays. A `leave` that got as far as the deletion is
+// finished instead.
+func (s *settlement) restoreNode(ctx context.Context) error {
+	view, _ := s.Store.View()
+	debtors := view.Debtors(state.OwesNode)
+	if len(debtors) == 0 || (s.by != daemon && s.KubeletUnit == "") {
+		return nil
+	}
+	var leave *state.Request
+	for _, request := range view.Find(func(r *state.Request) bool { return r.ForGood && (r.Owing(state.OwesNode) || !r.Over) }) {
+		leave = request
+	}
+	if (leave != nil && !leave.Over) || (leave == nil && view.Plan.Departing) {
+		return nil
+	}
+	node, err := s.lookup(ctx)
 	if err != nil {
 		return err
 	}
-	node := seen.Node
-	if node == nil {
-		a.save(func(d *state.Departure) { d.NodeDeleted, d.Waiting = d.DeleteSent, nil })
-		return a.setLeft(true)
+
+	gone := node == nil || node.DeletionTimestamp != nil
+	thisBoot := slices.ContainsFunc(debtors, func(r *state.Request) bool { return r.BootID == view.BootID })
+	switch {
+	case leave != nil && leave.Withdrawn == "" && gone && s.Store.HasLeft():
+		slog.Info("Finishing a 'slipway leave' that ended after it had deleted the Node")
+		err = s.finishLeaving(ctx)
+	case leave != nil:
+		// At a boot, the file has kept kubelet from starting.
+		if err = s.Store.SetLeft(false); err == nil && (gone || leave.BootID != view.BootID) {
+			err = s.restartKubelet(ctx)
+		}
+	case node == nil && thisBoot && !s.Store.HasLeft(): // kubelet registers only when it starts.
+		err = s.restartKubelet(ctx)
+	case gone && thisBoot && node != nil:
+		return fmt.Errorf("%w until the finalizers of Node %s have run", ErrWaiting, s.name())
 	}
-	if reason := a.reasonToKeep(node); reason != "" {
-		a.save(func(d *state.Departure) { d.Kept, d.Waiting = reason, nil })
-		a.Announcer.Tell(notify.News{Reason: "NodeKept", Message: fmt.Sprintf("Node %s is kept: %s", a.Node, reason)})
+	if err == nil {
+		s.note(s.Store.Pay(idsOf(debtors), state.OwesNode))
+	}
+	return err
+}
+
+func (s *settlement) restartKubelet(ctx context.Context) error {
+	if s.KubeletUnit == "" {
 		return nil
 	}
-	if a.plan.Evict && !node.Spec.Unschedulable {
-		return errors.Join(errors.New("someone uncordoned it"), a.cordon(ctx))
+	if err := s.Host.RestartUnit(ctx, s.KubeletUnit); err != nil {
+		return fmt.Errorf("cannot restart %s, so that it registers again: %w", s.KubeletUnit, err)
 	}
-
-	occupants, err := drain.Occupants(ctx, a.client, node, a.Rules, func(pod *corev1.Pod) bool {
-		return slices.ContainsFunc(a.progress.Pods, func(known state.Pod) bool { return known.UID == pod.UID && known.Stays != "" })
-	})
-	switch {
-	case err != nil:
-		return err
-	case len(occupants) > 0 && a.plan.Evict:
-		return final{errReplanned} // A pod slipped in, so the steps start over.
-	case len(occupants) > 0:
-		return final{fmt.Errorf("the Node is not deleted, because it still has %s: turn draining on, or empty it first", drain.Summarise(occupants, 3))}
-	}
-
-	// A call-off either comes first and stops the deletion, or finds DeleteSent and has kubelet register again.
-	wanted := false
-	a.save(func(d *state.Departure) { d.DeleteSent, wanted = true, true })
-	if !wanted {
-		return final{errReplanned}
-	}
-	if err := a.setLeft(true); err != nil {
-		return err
-	}
-	if err := a.client.DeleteNode(ctx, node); apierrors.IsForbidden(err) {
-		err = fmt.Errorf("kubelet's credential may not delete its Node: apply Slipway's manifests/delete-node.yaml, or turn deleting off: %w", err)
-		return final{errors.Join(err, a.setLeft(false))}
-	} else if err != nil {
-		return err
-	}
-	message := "Deleted Node " + a.Node
-	if len(node.Finalizers) > 0 {
-		message += ", which remains until its finalizers have run: " + strings.Join(node.Finalizers, ", ")
-	}
-	a.save(func(d *state.Departure) { d.NodeDeleted, d.Waiting = true, nil })
-	a.Announcer.Tell(notify.News{Reason: "NodeDeleted", Message: message})
+	slog.Info(fmt.Sprintf("Restarting %s, because the machine stays after its Node was deleted", s.KubeletUnit))
 	return nil
 }

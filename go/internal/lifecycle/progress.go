@@ -6,42 +6,41 @@ import (
 	"slices"
 	"time"
 
-	"slipway/internal/host/boot"
 	"slipway/internal/lifecycle/drain"
 	"slipway/internal/lifecycle/state"
 )
 
-const logInterval = 10 * time.Second
+const (
+	firstLog    = 2 * time.Second
+	logInterval = 10 * time.Second
+)
 
-func (a *attempt) report(progress drain.Progress) {
-	changed := progress.Phase != a.progress.Phase || !slices.Equal(progress.Pods, a.progress.Pods) ||
-		!slices.Equal(progress.Waiting, a.progress.Waiting)
-	if a.progress = progress; changed {
-		a.save(func(d *state.Departure) {
-			d.Enter(progress.Phase, d.Seen)
-			d.Pods, d.Waiting = progress.Pods, progress.Waiting
-		})
+func (r *run) report(progress drain.Progress) {
+	changed := progress.Phase != r.progress.Phase || !slices.Equal(progress.Pods, r.progress.Pods) ||
+		!slices.Equal(progress.Waiting, r.progress.Waiting)
+	if r.progress = progress; changed {
+		r.note(r.Store.Drained(r.id, progress.Phase, progress.Pods, progress.Waiting))
 	}
-	a.say(progress.Waiting)
+	r.say(progress.Waiting)
 }
 
-func (a *attempt) wait(waiting []state.Wait) {
-	a.save(func(d *state.Departure) { d.Waiting = waiting })
-	a.say(waiting)
+func (r *run) wait(waiting []state.Wait) {
+	r.note(r.Store.Wait(r.id, waiting))
+	r.say(waiting)
 }
 
 // say names what the departure waits for.
-func (a *attempt) say(waiting []state.Wait) {
+func (r *run) say(waiting []state.Wait) {
 	if len(waiting) == 0 {
 		return
 	}
-	now := boot.Uptime()
-	left := max(a.plan.Deadline-now, 0).Round(time.Second)
-	if a.Status != nil {
-		a.Status(fmt.Sprintf("Leaving, %s left; waiting for %s", left, drain.Summarise(waiting, 2)))
+	now, left := r.now(), r.left().Round(time.Second)
+	r.Host.Status(fmt.Sprintf("Leaving, %s left; waiting for %s", left, drain.Summarise(waiting, 2)))
+	if r.logged == 0 { // Most waits are over before they are worth a line.
+		r.logged = now + firstLog - logInterval
 	}
-	if now >= a.logged+logInterval {
-		a.logged = now
+	if now >= r.logged+logInterval {
+		r.logged = now
 		slog.Info(fmt.Sprintf("Waiting, for at most %s, for %s", left, drain.Summarise(waiting, 20)))
 	}
 }

@@ -1,60 +1,192 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"slices"
+	"strings"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"slipway/internal/fleet/lock"
-	"slipway/internal/host/boot"
+	"slipway/internal/host/retry"
 	"slipway/internal/kube"
+	"slipway/internal/lifecycle/notify"
 	"slipway/internal/lifecycle/state"
 )
 
-// Claim returns the node's wish for a slot in the fleet lock.
-func (m *Machine) Claim(ctx context.Context, client *kube.Client, deletesNode bool) (lock.Claim, error) {
-	claim := lock.Claim{Holder: lock.Holder{Node: m.Node, Group: m.LockGroup, Slots: m.LockSlots, BootID: m.BootID, DeletesNode: deletesNode}}
-	node, err := client.Node(ctx)
-	if err == nil && (m.ControlPlane || IsControlPlane(node)) {
-		claim.Group, claim.Slots, claim.DeletesNode = lock.ControlPlaneGroup, 1, false
+// DefaultLockGroup is the group of a command on a node that has none.
+const DefaultLockGroup = "default"
+
+// takesTurns reports whether a shutdown waits for a slot. With a notice, or in a hurry, it has no time to.
+func (r *run) takesTurns() bool { return r.request.Lock && !r.request.Hurry && !r.plan.Warned }
+
+func (r *run) awaitSlot(ctx context.Context) error {
+	limited, cancel := context.WithTimeout(ctx, max(r.left(), time.Second))
+	defer cancel()
+	err := r.takeSlot(limited, func(wait state.Wait) {
+		_ = r.Store.Wait(r.id, []state.Wait{wait}) // Only `slipway status` would miss it.
+		slog.Info(fmt.Sprintf("Waiting, for at most %s, for a slot in the group %s: %s", r.left().Round(time.Second), wait.Name, wait.Reason))
+	})
+	if err == nil || ctx.Err() != nil || errors.Is(err, lock.ErrPaused) {
+		return err
 	}
+	if limited.Err() != nil {
+		err = fmt.Errorf("%w: the rollout stands still until a holder is back; free one that never will be with 'slipway lock release --holder NAME'", err)
+	}
+	if r.sequence.endsInBoot {
+		r.Notifier.Notify(notify.Event{Reason: "RebootBlocked", Warning: true, Quiet: true, First: true, Message: fmt.Sprintf("Node %s cannot reboot: %v", r.name(), err)})
+	}
+	return err
+}
+
+// trySlot waits for a slot for at most half of a shutdown's time, and then goes on without.
+func (r *run) trySlot(ctx context.Context) error {
+	limited, cancel := context.WithTimeout(ctx, max((r.request.Start+r.request.Deadline)/2-r.now(), time.Second))
+	defer cancel()
+	err := r.takeSlot(limited, func(wait state.Wait) { r.wait([]state.Wait{wait}) })
+	if err != nil && ctx.Err() == nil {
+		slog.Warn("The machine goes without a slot in the fleet lock: " + err.Error())
+		return nil
+	}
+	return err
+}
+
+func (r *run) takeSlot(ctx context.Context, waiting func(state.Wait)) error {
+	claim, err := r.claim(ctx)
+	written := false
+	if err == nil {
+		claim.Waiting = func(obstacle string) { waiting(state.Wait{Kind: "slot", Name: claim.Group, Reason: obstacle}) }
+		claim.Wanted = func() bool {
+			written = true
+			return r.stands()
+		}
+		err = lock.Take(ctx, r.Cluster, claim)
+	}
+	switch {
+	case err == nil:
+		_ = r.Store.TakeSlot(r.id) // The debts are stored, and paying one too many does no harm.
+	case !written && !r.request.Owing(state.OwesSlot): // A lock that was never readable may never be.
+		_ = r.Store.Pay([]string{r.id}, slotDebts...)
+	}
+	return err
+}
+
+func (r *run) claim(ctx context.Context) (lock.Claim, error) {
+	claim := lock.Claim{
+		Node: r.name(), Group: cmp.Or(r.LockGroup, DefaultLockGroup), Slots: r.LockSlots,
+		Purpose:      lock.Purpose{For: lock.Reboot, Request: r.id},
+		DeletesNode:  r.request.Delete || (r.sequence.endsInBoot && r.ShutdownDeletes),
+		DespitePause: r.request.Forced,
+	}
+	if r.request.Trigger == "" {
+		claim.Purpose.For = lock.Maintenance
+	}
+	err := retry.Do(ctx, retry.Backoff(100*time.Millisecond, 2*time.Second), func(ctx context.Context) error {
+		return kube.Confirm(ctx, r.Cluster, func() error {
+			node, err := kube.Node(ctx, r.Cluster)
+			if errors.Is(err, kube.ErrNoNode) {
+				return retry.Permanent(err)
+			} else if err != nil {
+				return err
+			}
+			if claim.Purpose.BootID = r.bootOf(node); r.ControlPlane || IsControlPlane(node) {
+				claim.Group, claim.Slots, claim.DeletesNode = lock.ControlPlaneGroup, 1, false
+			}
+			return nil
+		})
+	})
 	return claim, err
 }
 
-// takeSlot waits for a slot for at most half of a shutdown's time, and then goes on without.
-func (a *attempt) takeSlot(ctx context.Context) {
-	a.enter(state.Locking)
-	limit := (a.start+a.plan.Deadline)/2 - boot.Uptime()
-	ctx, cancel := context.WithTimeout(ctx, max(limit, time.Second))
-	defer cancel()
-	var claim lock.Claim
-	client, err := a.Connect()
-	if err == nil {
-		claim, err = a.Claim(ctx, client, a.plan.Delete)
-	}
-	if err == nil {
-		claim.DespitePause = true
-		claim.Waiting = func(obstacle string) { a.wait([]state.Wait{{Kind: "slot", Name: claim.Group, Reason: obstacle}}) }
-		err = lock.Take(ctx, client, claim)
-	}
-	a.save(func(d *state.Departure) { d.Waiting = nil })
-	if err != nil && !errors.Is(context.Cause(ctx), errReplanned) {
-		slog.Warn("The machine goes without a slot in the fleet lock: " + err.Error())
-	}
+// keepSlot leaves the slot to `slipway lock release`.
+func (r *run) keepSlot(context.Context) error {
+	_ = r.Store.Pay([]string{r.id}, state.OwesSlot) // If that cannot be stored, nor was the debt.
+	return nil
 }
 
-// ReleaseSlot gives back the slot of a machine that will not return to do so.
-func (m *Machine) ReleaseSlot(ctx context.Context) error {
-	if m.LockGroup == "" {
+// changeLock is lock.Update for an undo, to which a lock that does not exist is as good as a free one.
+func (m *Machine) changeLock(ctx context.Context, change func(*lock.Record)) error {
+	if _, err := lock.Update(ctx, m.Cluster, change); !apierrors.IsNotFound(err) {
+		return err
+	}
+	return nil
+}
+
+// leaveLine holds up nothing else: the line's other waiters drop us in the end.
+func (s *settlement) leaveLine(ctx context.Context) error {
+	view, _ := s.Store.View()
+	debtors := view.Debtors(state.OwesPlace)
+	if len(debtors) == 0 {
 		return nil
 	}
-	client, err := m.Connect()
-	if err != nil {
-		return err
+	waits := len(view.Find(func(r *state.Request) bool { return !r.Over && r.Owing(state.OwesPlace) })) > 0
+	// One that never got to its departure has no need of a slot whose answer was lost, in any boot.
+	unused := idsOf(slices.DeleteFunc(slices.Clone(debtors), func(r *state.Request) bool { return r.Departure != 0 }))
+	s.lineErr = s.changeLock(ctx, func(r *lock.Record) {
+		if r.End(s.name(), func(p lock.Purpose) bool { return slices.Contains(unused, p.Request) }); !waits {
+			r.Dequeue(s.name())
+		}
+	})
+	if s.lineErr == nil {
+		s.note(s.Store.Pay(idsOf(debtors), state.OwesPlace))
+		s.note(s.Store.Pay(unused, state.OwesSlot))
+	}
+	return nil
+}
+
+// releaseSlot ends the purposes of this boot's requests. That of a departure which ended in a boot is left to
+// `slipway lock return`.
+func (s *settlement) releaseSlot(ctx context.Context) error {
+	view, _ := s.Store.View()
+	debtors := view.Debtors(state.OwesSlot)
+	if len(debtors) == 0 || view.Plan.ShuttingDown {
+		return nil
+	}
+	ours := slices.DeleteFunc(slices.Clone(debtors), func(r *state.Request) bool {
+		return r.BootID != view.BootID && r.Trigger != "" && !s.elsewhere()
+	})
+	over := func(p lock.Purpose) bool {
+		return slices.ContainsFunc(ours, func(r *state.Request) bool {
+			return p.Request == r.ID || (p.Request == "" && p.BootID == r.BootID && strings.HasPrefix(r.ID, state.ReleasedPrefix))
+		})
+	}
+	if len(ours) > 0 {
+		if err := s.changeLock(ctx, func(r *lock.Record) { r.End(s.name(), over) }); err != nil {
+			return fmt.Errorf("cannot give back the slot in the fleet lock yet: %w", err)
+		}
+	}
+	s.note(s.Store.Pay(idsOf(debtors), state.OwesSlot))
+	return nil
+}
+
+// PowerOff gives back the slot of a shutdown that no boot will follow, so that it does not stop the rollout. One
+// for maintenance, or from a boot that the node has not recovered from, stays.
+func (m *Machine) PowerOff(ctx context.Context) error {
+	view, _ := m.Store.View()
+	if len(view.Find(func(r *state.Request) bool { return r.Owing(state.OwesSlot) })) == 0 {
+		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, exitReserve)
 	defer cancel()
-	_, err = lock.Release(ctx, client, m.Node)
-	return err
+	return m.changeLock(ctx, func(r *lock.Record) {
+		r.End(m.name(), func(p lock.Purpose) bool { return p.For == lock.Reboot && p.BootID == view.BootID })
+		r.Dequeue(m.name())
+	})
+}
+
+// giveUpSlot is for a node that has left for good. A slot for maintenance stays, in spite of the missing Node.
+func (m *Machine) giveUpSlot(ctx context.Context) error {
+	if m.LockGroup == "" {
+		return nil
+	}
+	return m.changeLock(ctx, func(r *lock.Record) {
+		if r.End(m.name(), func(p lock.Purpose) bool { return p.For == lock.Reboot }); r.Holder(m.name()) != nil {
+			r.Holder(m.name()).DeletesNode = true
+		}
+	})
 }

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"slipway/internal/addons/manifest"
-	"slipway/internal/host/pause"
+	"slipway/internal/host/retry"
 )
 
 const (
@@ -60,7 +60,7 @@ func Await(ctx context.Context, who string, tasks ...Task) error {
 			said, saidAt = now, time.Now()
 		}
 		// Asking at a twentieth of the time waited so far costs a twentieth at most.
-		if !pause.For(ctx, min(max(time.Since(start)/20, 50*time.Millisecond), 2*time.Second)) {
+		if !retry.Sleep(ctx, min(max(time.Since(start)/20, 50*time.Millisecond), 2*time.Second)) {
 			return &Failure{Object: pending[0].Object, error: fmt.Errorf("%w while %s", context.Cause(ctx), describe(pending))}
 		}
 	}

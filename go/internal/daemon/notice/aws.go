@@ -1,6 +1,7 @@
 package notice
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -29,6 +30,8 @@ type aws struct {
 
 	mutex sync.Mutex
 	token string
+	// terminatedAt is the uptime at which the state Terminated was first seen.
+	terminatedAt time.Duration
 }
 
 func (a *aws) sources(rebalance bool) []source {
@@ -38,7 +41,7 @@ func (a *aws) sources(rebalance bool) []source {
 		a.source("Auto Scaling terminations", "autoscaling/target-lifecycle-state", a.lifecycleState),
 	}
 	if rebalance {
-		sources = append(sources, a.source("rebalance advice", "events/recommendations/rebalance", a.rebalanceAdvice))
+		sources = append(sources, a.source("rebalance advice", "events/recommendations/rebalance", rebalanceAdvice))
 	}
 	return sources
 }
@@ -125,15 +128,20 @@ func scheduledMaintenance(reply answer) (notices []Notice, err error) {
 // lifecycleState has no time: that is the lifecycle hook's, which the instance cannot see.
 func (a *aws) lifecycleState(reply answer) ([]Notice, error) {
 	if reply.text() != "Terminated" {
+		a.terminatedAt = 0
 		return nil, nil
 	}
-	return []Notice{{ID: "autoscaling", What: "Auto Scaling will terminate this instance", Due: reply.uptime + a.untimed, Ends: true}}, nil
+	a.terminatedAt = cmp.Or(a.terminatedAt, reply.uptime)
+	return []Notice{{
+		ID: "autoscaling", What: "Auto Scaling will terminate this instance", Due: a.terminatedAt + a.untimed, Untimed: true, Ends: true,
+	}}, nil
 }
 
-func (a *aws) rebalanceAdvice(reply answer) ([]Notice, error) {
+func rebalanceAdvice(reply answer) ([]Notice, error) {
 	var advice struct{ NoticeTime time.Time }
 	if json.Unmarshal(reply.body, &advice) != nil || advice.NoticeTime.IsZero() {
 		return nil, nonsense(reply)
 	}
-	return []Notice{{ID: "rebalance", What: "AWS advises emptying this spot instance", Due: reply.uptime + a.untimed}}, nil
+	id := "rebalance " + advice.NoticeTime.UTC().Format(time.RFC3339)
+	return []Notice{{ID: id, What: "AWS advises emptying this spot instance", Advice: true}}, nil
 }

@@ -19,6 +19,8 @@ type azure struct {
 	service  service
 	name     string
 	answered bool
+	// scheduled are the events of the last answer that were listed before they began.
+	scheduled map[string]bool
 }
 
 func (a *azure) sources() []source { return []source{{"scheduled events", a.events}} }
@@ -44,11 +46,11 @@ func (a *azure) events(ctx context.Context) ([]Notice, error) {
 		return nil, err
 	}
 	a.answered = true
-	return azureEvents(reply, a.name)
+	return a.parse(reply)
 }
 
-// azureEvents picks this machine's events from those of its whole availability set or placement group.
-func azureEvents(reply answer, name string) (notices []Notice, err error) {
+// parse picks this machine's events from those of its whole availability set or placement group.
+func (a *azure) parse(reply answer) (notices []Notice, err error) {
 	var document struct {
 		Events []struct {
 			EventID, EventType, EventStatus, NotBefore string
@@ -58,9 +60,10 @@ func azureEvents(reply answer, name string) (notices []Notice, err error) {
 	if json.Unmarshal(reply.body, &document) != nil || document.Events == nil {
 		return nil, nonsense(reply)
 	}
+	scheduled := map[string]bool{}
 	for _, event := range document.Events {
 		ends, known := azureEnds[event.EventType]
-		if !known || !slices.ContainsFunc(event.Resources, func(resource string) bool { return strings.EqualFold(resource, name) }) {
+		if !known || !slices.ContainsFunc(event.Resources, func(resource string) bool { return strings.EqualFold(resource, a.name) }) {
 			continue
 		}
 		at, timeErr := time.Parse(time.RFC1123, event.NotBefore)
@@ -70,7 +73,12 @@ func azureEvents(reply answer, name string) (notices []Notice, err error) {
 			err = nonsense(reply)
 			continue
 		}
-		notices = append(notices, Notice{ID: event.EventID, What: "Azure has scheduled " + event.EventType, Due: reply.due(at), Ends: ends})
+		scheduled[event.EventID] = event.EventStatus == "Scheduled" || a.scheduled[event.EventID]
+		notices = append(notices, Notice{
+			ID: event.EventID, What: "Azure has scheduled " + event.EventType, Due: reply.due(at), Ends: ends,
+			Unannounced: !scheduled[event.EventID],
+		})
 	}
+	a.scheduled = scheduled
 	return notices, err
 }

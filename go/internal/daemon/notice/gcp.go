@@ -39,7 +39,7 @@ func (g *gcp) source(name, key, alarm string, harmless []string, warning time.Du
 			return nil, errors.New("what answered is not Google's metadata service: check --platform")
 		case reply.text() == alarm:
 			if notice.Due == 0 {
-				notice.Due = reply.uptime + warning
+				notice.Due, notice.Untimed = reply.uptime+warning, true
 			}
 			return []Notice{notice}, nil
 		case slices.Contains(harmless, reply.text()):

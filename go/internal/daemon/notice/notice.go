@@ -25,15 +25,22 @@ type Notice struct {
 	What string
 	// Due is the uptime at which it happens.
 	Due time.Duration
+	// Untimed says that the provider gives no time, so that Due is our own estimate.
+	Untimed bool
 	// Ends says that the machine will not come back.
 	Ends bool
+	// Advice says that the provider only guesses that it will take the machine. It has no time.
+	Advice bool
+	// Unannounced says that the event had begun when it was first seen, as it has after the failure of a host.
+	Unannounced bool
 }
 
-// Left returns the time until the event.
-func (n *Notice) Left() time.Duration { return n.Due - boot.Uptime() }
+// Jitter is how far a time that is worked out anew from each answer can move without having changed.
+const Jitter = 5 * time.Second
 
-func (n *Notice) String() string {
-	if left := n.Left().Round(time.Second); left > 0 {
+// Describe says what happens and when, as seen at an uptime.
+func (n Notice) Describe(now time.Duration) string {
+	if left := (n.Due - now).Round(time.Second); left > 0 {
 		return fmt.Sprintf("%s in %s", n.What, left)
 	}
 	return n.What + " now"
@@ -83,9 +90,9 @@ type reply struct {
 	notices []Notice
 }
 
-// Watch sends the notice to act on, or nil for none, whenever that changes, until the context ends. A
+// Watch sends the notices to act on whenever they change, until the context ends. A
 // service that fails changes nothing: it neither starts a drain nor calls one off.
-func Watch(ctx context.Context, options Options, changes chan<- *Notice) {
+func Watch(ctx context.Context, options Options, changes chan<- []Notice) {
 	sources := options.sources()
 	replies := make(chan reply)
 	for i, source := range sources {
@@ -94,24 +101,25 @@ func Watch(ctx context.Context, options Options, changes chan<- *Notice) {
 	near := make([][]Notice, len(sources))
 	// absent counts each source's answers without a near notice since its last with one.
 	absent := make([]int, len(sources))
-	var sent *Notice
+	var sent []Notice
 	for told := false; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case r := <-replies:
-			found := slices.DeleteFunc(r.notices, func(n Notice) bool { return n.Left() > options.Lead })
+			found := slices.DeleteFunc(r.notices, func(n Notice) bool { return n.Due-boot.Uptime() > options.Lead })
 			if absent[r.source]++; len(found) > 0 {
 				near[r.source], absent[r.source] = found, 0
 			} else if absent[r.source] >= withdrawnAfter {
 				near[r.source] = nil
 			}
 		}
-		current := mostPressing(slices.Concat(near...))
-		if current == nil && slices.Min(absent) < withdrawnAfter {
+		current := slices.Concat(near...)
+		// A daemon that has just started must not take a source that has yet to answer for one without a notice.
+		if !told && len(current) == 0 && slices.Min(absent) < withdrawnAfter {
 			continue
 		}
-		if !told || differ(current, sent) {
+		if !told || !slices.EqualFunc(current, sent, same) {
 			select {
 			case changes <- current:
 				told, sent = true, current
@@ -121,23 +129,11 @@ func Watch(ctx context.Context, options Options, changes chan<- *Notice) {
 	}
 }
 
-// mostPressing returns the earliest notice, or one that ends the machine with the earliest's time.
-func mostPressing(notices []Notice) *Notice {
-	if len(notices) == 0 {
-		return nil
-	}
-	slices.SortStableFunc(notices, func(a, b Notice) int { return cmp.Compare(a.Due, b.Due) })
-	chosen := notices[max(slices.IndexFunc(notices, func(n Notice) bool { return n.Ends }), 0)]
-	chosen.Due = notices[0].Due
-	return &chosen
-}
-
-// differ ignores the jitter in a time that is worked out anew from each answer, and a time that recedes.
-func differ(current, sent *Notice) bool {
-	if current == nil || sent == nil {
-		return current != sent
-	}
-	return current.ID != sent.ID || current.Ends != sent.Ends || current.Due < sent.Due-5*time.Second
+// same ignores the jitter in a time.
+func same(a, b Notice) bool {
+	moved := (a.Due - b.Due).Abs()
+	a.Due = b.Due
+	return a == b && moved <= Jitter
 }
 
 func (o Options) poll(ctx context.Context, index int, source source, replies chan<- reply) {

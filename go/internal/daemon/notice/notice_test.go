@@ -20,9 +20,9 @@ func TestWatchLeavesNothingRunning(t *testing.T) {
 	defer server.Close()
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	changes := make(chan *Notice)
+	changes := make(chan []Notice)
 	go Watch(ctx, Options{Platform: "gcp", URL: server.URL, Lead: time.Hour}, changes)
-	require.True(t, (<-changes).Ends)
+	require.True(t, (<-changes)[0].Ends)
 }
 
 func FuzzReplies(f *testing.F) {
@@ -33,8 +33,8 @@ func FuzzReplies(f *testing.F) {
 	f.Fuzz(func(t *testing.T, body string) {
 		reply := answer{body: []byte(body), now: time.Unix(1_800_000_000, 0), uptime: time.Hour}
 		for _, parse := range []func(answer) ([]Notice, error){
-			spotAction, scheduledMaintenance, new(aws).lifecycleState, new(aws).rebalanceAdvice,
-			func(reply answer) ([]Notice, error) { return azureEvents(reply, "vm") },
+			spotAction, scheduledMaintenance, new(aws).lifecycleState, rebalanceAdvice,
+			(&azure{name: "vm"}).parse,
 		} {
 			notices, err := parse(reply)
 			if err != nil {

@@ -14,7 +14,7 @@ import (
 
 	"slipway/internal/dns/resolvconf"
 	"slipway/internal/host/atomicfile"
-	"slipway/internal/host/pause"
+	"slipway/internal/host/retry"
 	"slipway/internal/host/textfile"
 )
 
@@ -78,7 +78,7 @@ func (g *Guard) Run(ctx context.Context, ready func()) error {
 	slog.Info(fmt.Sprintf("Guarding %s for the nameserver %s", g.File, g.Nameserver))
 	g.step(time.Now())
 	for first := true; ; first = false {
-		if !pause.For(ctx, interval) {
+		if !retry.Sleep(ctx, interval) {
 			return g.restore()
 		}
 		g.step(time.Now())

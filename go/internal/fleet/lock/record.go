@@ -17,6 +17,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"slipway/internal/host/retry"
 	"slipway/internal/kube"
 )
 
@@ -30,9 +31,10 @@ const (
 	version   = 1
 	lockKey   = "lock"
 	pausedKey = "paused"
+	slotsKey  = "slots"
 )
 
-// ErrUnusable means that the lock cannot be had until an administrator acts.
+// ErrUnusable means that the lock is absent, refused or damaged.
 var ErrUnusable = errors.New("cannot use the fleet lock")
 
 // Record is the content of the lock.
@@ -55,6 +57,7 @@ type Holder struct {
 	Since time.Time `json:"since"`
 	// DeletesNode says that its Node's absence is part of the reboot, not a sign that it is gone for good.
 	DeletesNode bool `json:"deletesNode,omitempty"`
+	Slot
 }
 
 func (h Holder) String() string { return h.Node + " since " + h.Since.UTC().Format(time.RFC3339) }
@@ -75,10 +78,11 @@ func (r Record) Holder(node string) *Holder {
 
 func (r *Record) drop(node string) {
 	r.Holders = slices.DeleteFunc(r.Holders, func(h Holder) bool { return h.Node == node })
-	r.dequeue(node)
+	r.Dequeue(node)
 }
 
-func (r *Record) dequeue(node string) {
+// Dequeue takes a node out of the line.
+func (r *Record) Dequeue(node string) {
 	r.Queue = slices.DeleteFunc(r.Queue, func(w Waiter) bool { return w.Node == node })
 }
 
@@ -86,22 +90,65 @@ func parse(object *corev1.ConfigMap) (Record, error) {
 	record := Record{Version: version, Holders: []Holder{}, Queue: []Waiter{}}
 	if text := strings.TrimSpace(object.Data[lockKey]); text != "" {
 		if err := json.Unmarshal([]byte(text), &record); record.Version > version {
-			return record, fmt.Errorf("%w: a newer Slipway wrote it, in format %d: upgrade this node", ErrUnusable, record.Version)
+			return record, retry.Permanent(fmt.Errorf("%w: a newer Slipway wrote it, in format %d: upgrade this node", ErrUnusable, record.Version))
 		} else if err != nil {
-			return record, fmt.Errorf("%w: it is damaged (%w): once no node is rebooting, remove the key %q from the ConfigMap %s/%s",
-				ErrUnusable, err, lockKey, Namespace, Name)
+			return record, damaged(lockKey, err)
 		}
 	}
-	if record.Paused = strings.TrimSpace(object.Data[pausedKey]); record.Paused == "false" {
+	if record.Paused = strings.TrimSpace(object.Data[pausedKey]); record.Paused == notPaused {
 		record.Paused = ""
 	}
-	return record, nil
+	return record, record.readSlots(object.Data[slotsKey])
+}
+
+// notPaused, in the key paused, lets kubectl's users switch a pause off without removing the key.
+const notPaused = "false"
+
+// Pause stops the fleet's reboots, whatever the reason says.
+func (r *Record) Pause(reason string) {
+	switch r.Paused = strings.TrimSpace(reason); r.Paused {
+	case "":
+		r.Paused = "an operator said so"
+	case notPaused:
+		r.Paused = "an operator said so: " + notPaused
+	}
+}
+
+func damaged(key string, err error) error {
+	return retry.Permanent(fmt.Errorf("%w: it is damaged (%w): once no node is rebooting, remove the key %q from the ConfigMap %s/%s",
+		ErrUnusable, err, key, Namespace, Name))
+}
+
+func (r Record) clone() Record {
+	r.Holders, r.Queue = slices.Clone(r.Holders), slices.Clone(r.Queue)
+	for i := range r.Holders {
+		r.Holders[i].Purposes = slices.Clone(r.Holders[i].Purposes)
+	}
+	return r
+}
+
+// write puts the record into the ConfigMap's data.
+func (r Record) write(data map[string]string) error {
+	if data[pausedKey] = r.Paused; r.Paused == "" {
+		delete(data, pausedKey)
+	}
+	stored, slots := r.clone(), map[string]storedSlot{}
+	stored.Paused = ""
+	for i, holder := range r.Holders {
+		slots[holder.Node], stored.Holders[i].Slot = storedSlot{holder.Since, holder.Slot}, Slot{}
+	}
+	lockText, lockErr := json.Marshal(stored)
+	slotsText, slotsErr := json.Marshal(slots)
+	if data[lockKey], data[slotsKey] = string(lockText), string(slotsText); len(slots) == 0 {
+		delete(data, slotsKey)
+	}
+	return errors.Join(lockErr, slotsErr)
 }
 
 // Update changes the lock, writing only if something changed, and returns it. change may be called again.
-func Update(ctx context.Context, client *kube.Client, change func(*Record)) (record Record, err error) {
+func Update(ctx context.Context, cluster kube.Cluster, change func(*Record)) (record Record, err error) {
 	err = kube.OnConflict(ctx, func() error {
-		object, err := client.ConfigMap(ctx, Namespace, Name)
+		object, err := cluster.ConfigMap(ctx, Namespace, Name)
 		if err != nil {
 			return err
 		}
@@ -109,25 +156,17 @@ func Update(ctx context.Context, client *kube.Client, change func(*Record)) (rec
 		if err != nil {
 			return err
 		}
-		record = before
-		record.Holders, record.Queue = slices.Clone(before.Holders), slices.Clone(before.Queue)
+		record = before.clone()
 		if change(&record); reflect.DeepEqual(record, before) {
 			return nil
 		}
 		if object.Data == nil {
 			object.Data = map[string]string{}
 		}
-		if object.Data[pausedKey] = record.Paused; record.Paused == "" {
-			delete(object.Data, pausedKey)
-		}
-		stored := record
-		stored.Paused = ""
-		text, err := json.Marshal(stored)
-		if err != nil {
+		if err := record.write(object.Data); err != nil {
 			return err
 		}
-		object.Data[lockKey] = string(text)
-		return client.UpdateConfigMap(ctx, object)
+		return cluster.UpdateConfigMap(ctx, object)
 	})
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
 		err = fmt.Errorf("%w: %w: apply Slipway's manifests/reboot-lock.yaml", ErrUnusable, err)
@@ -136,13 +175,13 @@ func Update(ctx context.Context, client *kube.Client, change func(*Record)) (rec
 }
 
 // Read returns the lock.
-func Read(ctx context.Context, client *kube.Client) (Record, error) {
-	return Update(ctx, client, func(*Record) {})
+func Read(ctx context.Context, cluster kube.Cluster) (Record, error) {
+	return Update(ctx, cluster, func(*Record) {})
 }
 
-// Release gives back a node's slot and its place in line, and reports whether it had a slot.
-func Release(ctx context.Context, client *kube.Client, node string) (held bool, err error) {
-	_, err = Update(ctx, client, func(r *Record) {
+// Release gives back a node's slot, whatever it is for, and its place in line. It reports whether there was a slot.
+func Release(ctx context.Context, cluster kube.Cluster, node string) (held bool, err error) {
+	_, err = Update(ctx, cluster, func(r *Record) {
 		held = r.Holder(node) != nil
 		r.drop(node)
 	})

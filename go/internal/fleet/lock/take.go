@@ -9,9 +9,10 @@ import (
 	"strings"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"slipway/internal/host/pause"
+	"slipway/internal/host/retry"
 	"slipway/internal/kube"
 )
 
@@ -26,7 +27,7 @@ const (
 	maxPause = 20 * time.Second
 	// outsidePause is for those that have no place in the line.
 	outsidePause = 2 * time.Minute
-	// forfeit is how long a waiter may leave a free slot untaken before the next one drops it as dead.
+	// forfeit is how long a free slot may stay untaken before a waiter drops all that are ahead of it as dead.
 	forfeit = 30 * time.Second
 	// goneInterval is how often the first waiters ask whether the holders' Nodes exist.
 	goneInterval = 10 * time.Second
@@ -37,136 +38,189 @@ var ErrPaused = errors.New("reboots are paused for the whole fleet")
 
 // Claim is a node's wish for a slot.
 type Claim struct {
-	Holder
+	Node, Group string
+	Slots       int
+	Purpose     Purpose
+	DeletesNode bool
 	// DespitePause is for a machine that is going down anyway.
 	DespitePause bool
 	// Waiting is told what is in the way whenever that changes.
 	Waiting func(string)
+	// Wanted is asked between each reading of the lock and the write that follows.
+	Wanted func() bool
 }
 
-// contest is what a waiter remembers between looks.
-type contest struct {
+// waiter is what a node in line remembers between looks.
+type waiter struct {
 	Claim
-	client *kube.Client
-	// idle is since when each waiter ahead could have taken a slot, by our own clock.
-	idle    map[string]time.Time
-	checked time.Time
+	cluster kube.Cluster
+	// read says that the lock has been readable, so that a refusal now will pass.
+	read bool
+	// queued says that the last look found us in the line.
+	queued bool
+	// idleHead is the waiter at the head of the line, which has left a slot untaken since idleSince by our own clock.
+	idleHead  string
+	idleSince time.Time
+	checked   time.Time
 
 	holders []Holder
 	ahead   int
-	queued  bool
 }
 
-// Take waits for a slot, first come first served, until the context ends. A node that has one keeps it.
-func Take(ctx context.Context, client *kube.Client, claim Claim) error {
-	c := &contest{Claim: claim, client: client}
+// Take waits for a slot, first come first served, until the context ends. A node that has one adds its purpose.
+// Whatever the result, the node may be left in the line, or with a slot whose answer was lost.
+func Take(ctx context.Context, cluster kube.Cluster, claim Claim) error {
+	w := &waiter{Claim: claim, cluster: cluster}
 	var said string
 	for {
-		record, err := Update(ctx, client, c.move)
-		obstacle := c.obstacle(err)
-		switch {
-		case err == nil && record.Paused != "" && !c.DespitePause:
+		record, err := w.look(ctx)
+		switch obstacle := w.obstacle(err); {
+		case err == nil && record.Paused != "" && !w.DespitePause:
 			return fmt.Errorf("%w (%s)", ErrPaused, record.Paused)
-		case err == nil && record.Holder(c.Node) != nil:
+		case err == nil && record.Holder(w.Node).Has(func(p Purpose) bool { return p == w.Purpose }):
 			return nil
-		case errors.Is(err, ErrUnusable):
+		case retry.IsPermanent(err):
 			return err
 		case obstacle != said && (ctx.Err() == nil || said == ""):
 			said = obstacle
-			c.Waiting(obstacle)
+			w.Waiting(obstacle)
 		}
-		if err == nil && c.freeTheGone(ctx) {
+		if err == nil && w.freeTheGone(ctx) {
 			continue
 		}
-		if !pause.For(ctx, wait.Jitter(c.delay(), 0.2)) {
-			return errors.Join(fmt.Errorf("got no slot in the group %s: %s", c.Group, said), c.withdraw(ctx))
+		if !retry.Sleep(ctx, wait.Jitter(w.pause(), 0.2)) {
+			return fmt.Errorf("got no slot in the group %s: %s", w.Group, said)
 		}
 	}
+}
+
+func (w *waiter) look(ctx context.Context) (record Record, err error) {
+	update := func() error {
+		record, err = Update(ctx, w.cluster, w.move)
+		return err
+	}
+	if w.read {
+		err = update()
+	} else if err = kube.Confirm(ctx, w.cluster, update); apierrors.IsNotFound(err) {
+		err = retry.Permanent(err)
+	}
+	if err != nil {
+		w.idleHead = "" // Nobody else could take the slot either.
+		return record, err
+	}
+	w.read = true
+	w.queued = slices.Contains(record.Queue, Waiter{w.Node, w.Group})
+	return record, nil
 }
 
 // move takes a slot if it is our turn, and otherwise keeps our place in line.
-func (c *contest) move(r *Record) {
-	if r.Paused != "" && !c.DespitePause {
-		r.dequeue(c.Node)
+func (w *waiter) move(r *Record) {
+	if !w.Wanted() {
 		return
 	}
-	if held := r.Holder(c.Node); held != nil {
-		held.BootID, held.DeletesNode = c.BootID, held.DeletesNode || c.DeletesNode
+	if r.Paused != "" && !w.DespitePause {
+		r.Dequeue(w.Node)
 		return
 	}
-	r.Queue = slices.DeleteFunc(r.Queue, func(w Waiter) bool { return w.Node == c.Node && w.Group != c.Group })
-	slots := c.Slots
-	c.holders = slices.DeleteFunc(slices.Clone(r.Holders), func(h Holder) bool { return h.Group != c.Group })
-	for _, holder := range c.holders {
+	if held := r.Holder(w.Node); held != nil {
+		held.add(w.Purpose)
+		held.DeletesNode = held.DeletesNode || w.DeletesNode
+		r.Dequeue(w.Node)
+		return
+	}
+
+	ourPlace := Waiter{w.Node, w.Group}
+	if w.queued && !slices.Contains(r.Queue, ourPlace) { // We were taken for dead, with all that were ahead of us.
+		r.Queue = slices.Insert(r.Queue, 0, ourPlace)
+	}
+	free, ahead := w.survey(r)
+	if w.abandoned(free, ahead) {
+		r.Queue = slices.DeleteFunc(r.Queue, func(other Waiter) bool { return slices.Contains(ahead, other) })
+		ahead = nil
+	}
+	if w.ahead = len(ahead); w.ahead < free {
+		r.Dequeue(w.Node)
+		holder := Holder{Node: w.Node, Group: w.Group, Slots: w.Slots, Since: time.Now().UTC().Truncate(time.Second), DeletesNode: w.DeletesNode}
+		holder.add(w.Purpose)
+		r.Holders = append(r.Holders, holder)
+	} else if !slices.Contains(r.Queue, ourPlace) && w.ahead < maxQueue {
+		r.Queue = append(r.Queue, ourPlace)
+	}
+}
+
+// survey returns how many of our group's slots are free, and who is ahead of us in its line.
+func (w *waiter) survey(r *Record) (free int, ahead []Waiter) {
+	slots := w.Slots
+	w.holders = slices.DeleteFunc(slices.Clone(r.Holders), func(h Holder) bool { return h.Group != w.Group })
+	for _, holder := range w.holders {
 		slots = min(slots, holder.Slots)
 	}
-	free := slots - len(c.holders)
-
-	idle := map[string]time.Time{}
-	c.ahead, c.queued = 0, false
-	for _, waiter := range slices.Clone(r.Queue) {
-		if c.queued = waiter.Node == c.Node; c.queued {
+	for _, other := range r.Queue {
+		if other == (Waiter{w.Node, w.Group}) {
 			break
-		} else if waiter.Group != c.Group {
-			continue
+		} else if other.Group == w.Group {
+			ahead = append(ahead, other)
 		}
-		if c.ahead < free {
-			if idle[waiter.Node] = c.idle[waiter.Node]; idle[waiter.Node].IsZero() {
-				idle[waiter.Node] = time.Now()
-			} else if time.Since(idle[waiter.Node]) > forfeit {
-				r.dequeue(waiter.Node)
-				continue
-			}
-		}
-		c.ahead++
 	}
-	c.idle = idle
-
-	if c.ahead < free {
-		r.dequeue(c.Node)
-		c.Since = time.Now().UTC().Truncate(time.Second)
-		r.Holders = append(r.Holders, c.Holder)
-	} else if !c.queued && c.ahead < maxQueue {
-		r.Queue, c.queued = append(r.Queue, Waiter{c.Node, c.Group}), true
-	}
+	return slots - len(w.holders), ahead
 }
 
-func (c *contest) delay() time.Duration {
-	if c.ahead >= maxQueue {
+// abandoned reports whether a slot has been free for so long that nobody ahead of us can be alive: each has had
+// the time to take it, or to drop those ahead of itself. The further back we are, the longer we give them.
+func (w *waiter) abandoned(free int, ahead []Waiter) bool {
+	if free <= 0 || len(ahead) < free {
+		w.idleHead = ""
+		return false
+	}
+	if w.idleHead != ahead[0].Node {
+		w.idleHead, w.idleSince = ahead[0].Node, time.Now()
+	}
+	return time.Since(w.idleSince) > forfeit+w.pause()
+}
+
+func (w *waiter) pause() time.Duration {
+	if w.ahead >= maxQueue {
 		return outsidePause
 	}
-	return min(minPause*time.Duration(1+c.ahead/c.Slots), maxPause)
+	return min(minPause*time.Duration(1+w.ahead/w.Slots), maxPause)
 }
 
-func (c *contest) obstacle(err error) string {
+func (w *waiter) obstacle(err error) string {
 	if err != nil {
-		return "the API server does not answer: " + err.Error()
+		return "the lock cannot be read or written at present: " + err.Error()
 	}
 	var holders []string
-	for _, holder := range c.holders {
+	for _, holder := range w.holders {
 		holders = append(holders, holder.String())
 	}
 	if len(holders) == 0 {
-		return fmt.Sprintf("%d waiting ahead", c.ahead)
+		return fmt.Sprintf("%d waiting ahead", w.ahead)
 	}
-	return fmt.Sprintf("held by %s, with %d waiting ahead", strings.Join(holders, " and "), c.ahead)
+	return fmt.Sprintf("held by %s, with %d waiting ahead", strings.Join(holders, " and "), w.ahead)
 }
 
-// freeTheGone frees the slots of holders whose Node someone else has deleted, and reports whether it did.
-func (c *contest) freeTheGone(ctx context.Context) (freed bool) {
-	if c.ahead > c.Slots || time.Since(c.checked) < goneInterval {
+// freeTheGone frees the slots of holders whose Node someone else has deleted, and reports whether it did. Those
+// further back ask too, but seldom, since the first waiters may be dead.
+func (w *waiter) freeTheGone(ctx context.Context) (freed bool) {
+	interval := goneInterval
+	if w.ahead > w.Slots {
+		if interval *= time.Duration(w.ahead); w.checked.IsZero() {
+			w.checked = time.Now()
+		}
+	}
+	if time.Since(w.checked) < interval || w.ahead >= maxQueue {
 		return false
 	}
-	c.checked = time.Now()
-	for _, holder := range c.holders {
+	w.checked = time.Now()
+	for _, holder := range w.holders {
 		if holder.DeletesNode {
 			continue
 		}
-		if seen, err := c.client.LookFor(ctx, holder.Node); err != nil || seen.Node != nil {
+		if found, err := w.cluster.Lookup(ctx, holder.Node); err != nil || found.Node != nil {
 			continue
 		}
-		_, err := Update(ctx, c.client, func(r *Record) {
-			if now := r.Holder(holder.Node); now != nil && *now == holder {
+		_, err := Update(ctx, w.cluster, func(r *Record) {
+			if now := r.Holder(holder.Node); now != nil && now.Since.Equal(holder.Since) && !now.DeletesNode {
 				r.drop(holder.Node)
 			}
 		})
@@ -176,15 +230,4 @@ func (c *contest) freeTheGone(ctx context.Context) (freed bool) {
 		}
 	}
 	return freed
-}
-
-// withdraw leaves the line, and gives back a slot that a request whose answer was lost may have won.
-func (c *contest) withdraw(ctx context.Context) error {
-	if !c.queued && c.Since.IsZero() {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
-	defer cancel()
-	_, err := Release(ctx, c.client, c.Node)
-	return err
 }

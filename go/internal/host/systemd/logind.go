@@ -97,6 +97,21 @@ func Reboot(ctx context.Context) error {
 	return logind.call(ctx, logindManager+".Reboot", false).Err
 }
 
+// GoingDown reports whether logind or systemd has begun a shutdown. In doubt neither has.
+func GoingDown(ctx context.Context) bool {
+	if !Running() {
+		return false
+	}
+	if logind, err := ConnectLogind(ctx); err == nil {
+		defer logind.Close()
+		if preparing, _ := logind.ShuttingDown(ctx); preparing {
+			return true
+		}
+	}
+	stopping, _ := Stopping(ctx)
+	return stopping
+}
+
 // Inhibitor delays shutdowns. systemd keeps a copy of it, since logind grants no new one to a daemon
 // that restarts in mid-shutdown.
 type Inhibitor struct{ file *os.File }

@@ -10,6 +10,7 @@ import (
 	"github.com/coreos/go-systemd/v22/dbus"
 	"github.com/coreos/go-systemd/v22/unit"
 	"github.com/coreos/go-systemd/v22/util"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 const callTimeout = 10 * time.Second
@@ -69,11 +70,10 @@ func Stop(ctx context.Context, name string) error {
 		_, err := manager.StopUnitContext(ctx, name, "replace", nil)
 		return err
 	})
-	for down := false; err == nil && !down; {
-		time.Sleep(200 * time.Millisecond)
-		down, err = IsDown(ctx, name)
+	if err != nil {
+		return err
 	}
-	return err
+	return wait.PollUntilContextCancel(ctx, 200*time.Millisecond, false, func(ctx context.Context) (bool, error) { return IsDown(ctx, name) })
 }
 
 // Mount starts the unit of a mount point, and waits for its job. The mount table tells how that went.
@@ -100,11 +100,13 @@ func QueueReboot(ctx context.Context) error {
 	})
 }
 
+var rebootTargets = []string{"reboot.target", "kexec.target", "soft-reboot.target"}
+
 // Rebooting reports whether the shutdown under way ends in a new boot.
 func Rebooting(ctx context.Context) (rebooting bool, err error) {
 	err = withManager(ctx, func(ctx context.Context, manager *dbus.Conn) error {
 		jobs, err := manager.ListJobsContext(ctx)
-		rebooting = slices.ContainsFunc(jobs, func(job dbus.JobStatus) bool { return job.Unit == "reboot.target" || job.Unit == "kexec.target" })
+		rebooting = slices.ContainsFunc(jobs, func(job dbus.JobStatus) bool { return slices.Contains(rebootTargets, job.Unit) })
 		return err
 	})
 	return rebooting, err

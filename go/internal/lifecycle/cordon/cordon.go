@@ -22,6 +22,10 @@ const (
 type Mark struct {
 	Reason state.Trigger `json:"reason"`
 	BootID string        `json:"bootID"`
+	// Request makes each request's cordon a write, which fails an undo that had read the Node before it.
+	Request string `json:"request,omitempty"`
+	// Seconds, if set, is how long the node's daemon lets the cordon stand for a request that it does not know.
+	Seconds int `json:"seconds,omitempty"`
 }
 
 // Held reports whether the cordon stays until an operator lifts it.
@@ -77,7 +81,7 @@ func setByAnother(node *corev1.Node) bool {
 
 // Set cordons the Node and takes it out of load balancers, where nobody has yet. It fails with a
 // conflict if the Node has changed since it was read.
-func Set(ctx context.Context, client *kube.Client, node *corev1.Node, mark Mark) (*corev1.Node, error) {
+func Set(ctx context.Context, cluster kube.Cluster, node *corev1.Node, mark Mark) (*corev1.Node, error) {
 	if earlier, ours := Ours(node); ours && earlier.Held() && !mark.Held() {
 		mark = earlier
 	}
@@ -95,11 +99,11 @@ func Set(ctx context.Context, client *kube.Client, node *corev1.Node, mark Mark)
 		want.Labels[corev1.LabelNodeExcludeBalancers] = kube.Manager
 		want.Annotations[exclusionAnnotation] = string(text)
 	}
-	return patch(ctx, client, node, want)
+	return update(ctx, cluster, node, want)
 }
 
 // Lift undoes Set. Another's cordon or exclusion stays.
-func Lift(ctx context.Context, client *kube.Client, node *corev1.Node) (*corev1.Node, error) {
+func Lift(ctx context.Context, cluster kube.Cluster, node *corev1.Node) (*corev1.Node, error) {
 	want := node.DeepCopy()
 	want.Spec.Unschedulable = Foreign(node)
 	if node.Annotations[exclusionAnnotation] != "" && node.Labels[corev1.LabelNodeExcludeBalancers] == kube.Manager {
@@ -107,7 +111,7 @@ func Lift(ctx context.Context, client *kube.Client, node *corev1.Node) (*corev1.
 	}
 	delete(want.Annotations, cordonAnnotation)
 	delete(want.Annotations, exclusionAnnotation)
-	return patch(ctx, client, node, want)
+	return update(ctx, cluster, node, want)
 }
 
 func clone(from map[string]string) map[string]string {
@@ -116,32 +120,9 @@ func clone(from map[string]string) map[string]string {
 	return to
 }
 
-func patch(ctx context.Context, client *kube.Client, from, to *corev1.Node) (*corev1.Node, error) {
-	labels, annotations, spec := changes(from.Labels, to.Labels), changes(from.Annotations, to.Annotations), map[string]any{}
-	if from.Spec.Unschedulable != to.Spec.Unschedulable {
-		spec["unschedulable"] = to.Spec.Unschedulable
-	}
-	if len(labels)+len(annotations)+len(spec) == 0 {
+func update(ctx context.Context, cluster kube.Cluster, from, to *corev1.Node) (*corev1.Node, error) {
+	if from.Spec.Unschedulable == to.Spec.Unschedulable && maps.Equal(from.Labels, to.Labels) && maps.Equal(from.Annotations, to.Annotations) {
 		return from, nil
 	}
-	return client.PatchNode(ctx, map[string]any{
-		"metadata": map[string]any{"resourceVersion": from.ResourceVersion, "labels": labels, "annotations": annotations},
-		"spec":     spec,
-	})
-}
-
-// changes returns the merge patch between two maps.
-func changes(from, to map[string]string) map[string]any {
-	patch := map[string]any{}
-	for key := range from {
-		if _, kept := to[key]; !kept {
-			patch[key] = nil
-		}
-	}
-	for key, value := range to {
-		if old, had := from[key]; !had || old != value {
-			patch[key] = value
-		}
-	}
-	return patch
+	return cluster.UpdateNode(ctx, from, to)
 }

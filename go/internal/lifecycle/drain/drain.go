@@ -30,6 +30,7 @@ var pace = kube.Pace{Relist: 15 * time.Second, MaxBackoff: time.Second}
 // Options describe one drain.
 type Options struct {
 	Rules Rules
+	Clock boot.Clock
 	// Deadline is an uptime.
 	Deadline time.Duration
 	// Force deletes blocked pods just early enough for their grace period.
@@ -76,7 +77,7 @@ func Summarise(waits []state.Wait, most int) string {
 // drain belongs to the one goroutine that runs it. Requests run beside it, and answer on a channel.
 type drain struct {
 	Options
-	client *kube.Client
+	client kube.Cluster
 
 	pods    map[types.UID]*pod
 	pending []*pod // The pods that must go and are not gone.
@@ -96,7 +97,7 @@ type drain struct {
 }
 
 // Run drains the node. It returns nil only once a fresh look has found it empty.
-func Run(ctx context.Context, client *kube.Client, options Options) error {
+func Run(ctx context.Context, client kube.Cluster, options Options) error {
 	d := &drain{
 		Options: options, client: client, phase: state.Evicting,
 		pods: map[types.UID]*pod{}, earlier: map[types.UID]state.Pod{}, answers: make(chan answer, maxInFlight),
@@ -106,7 +107,7 @@ func Run(ctx context.Context, client *kube.Client, options Options) error {
 		d.earlier[earlier.UID] = earlier
 	}
 	errDeadline := errors.New("the deadline passed")
-	ctx, cancel := context.WithTimeoutCause(ctx, options.Deadline-boot.Uptime(), errDeadline)
+	ctx, cancel := context.WithTimeoutCause(ctx, options.Deadline-d.Clock(), errDeadline)
 	defer cancel()
 
 	err := d.loop(ctx)
@@ -147,7 +148,7 @@ func (d *drain) loop(ctx context.Context) error {
 			continue
 		}
 
-		now := boot.Uptime()
+		now := d.Clock()
 		d.pending = slices.DeleteFunc(d.pending, func(p *pod) bool { return p.Gone != 0 })
 		d.dispatch(ctx, now)
 		if slices.ContainsFunc(d.pending, func(p *pod) bool { return p.Evicted == 0 }) {
@@ -196,10 +197,10 @@ func (d *drain) hopeless(now time.Duration) string {
 
 // isEmpty reports whether nothing but the last tier is left. It asks afresh, since a watch can lag.
 func (d *drain) isEmpty(ctx context.Context) bool {
-	seen, err := d.client.Look(ctx)
+	found, err := d.client.Lookup(ctx, d.client.NodeName())
 	var waits []state.Wait
 	if err == nil {
-		waits, err = Occupants(ctx, d.client, seen.Node, d.Rules, func(object *corev1.Pod) bool {
+		waits, err = Occupants(ctx, d.client, found.Node, d.Rules, func(object *corev1.Pod) bool {
 			p := d.pods[object.UID]
 			return p != nil && (p.Stays != "" || (p.tier == Last && p.Gone == 0))
 		})

@@ -14,7 +14,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"slipway/internal/host/boot"
+	"slipway/internal/host/retry"
 )
 
 const (
@@ -93,7 +93,7 @@ func (d *drain) send(ctx context.Context, p *pod, now time.Duration, force bool)
 
 // receive takes in the API server's answer to a request.
 func (d *drain) receive(a answer) {
-	p, now := a.pod, boot.Uptime()
+	p, now := a.pod, d.Clock()
 	p.inFlight = false
 	d.inFlight--
 	if a.err == nil {
@@ -118,8 +118,10 @@ func (d *drain) receive(a answer) {
 		return
 	}
 
-	p.failures++
-	p.retry = now + min(100*time.Millisecond<<min(p.failures, 5), 2*time.Second)
+	if p.failures++; p.pauses == nil {
+		p.pauses = retry.Backoff(200*time.Millisecond, 2*time.Second)
+	}
+	p.retry = now + p.pauses()
 	switch {
 	case apierrors.HasStatusCause(a.err, corev1.NamespaceTerminatingCause):
 		p.Blocker = "its namespace is being deleted, which will delete it"

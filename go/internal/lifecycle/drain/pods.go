@@ -11,8 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 
-	"slipway/internal/host/boot"
 	"slipway/internal/kube"
 	"slipway/internal/lifecycle/state"
 )
@@ -20,6 +20,20 @@ import (
 // spareReplacements is how many more late pods than it first had here an owner may have evicted.
 // One that exceeds this places its pods by name, and would replace them for ever.
 const spareReplacements = 2
+
+const placesByName = " keeps placing pods here in spite of the cordon"
+
+// Reconsider returns the pods of a drain in which the Node was not cordoned throughout, for one that continues
+// it. An owner's pods that kept coming back then show nothing about that owner.
+func Reconsider(pods []state.Pod) []state.Pod {
+	pods = slices.Clone(pods)
+	for i := range pods {
+		if strings.HasSuffix(pods[i].Stays, placesByName) {
+			pods[i].Stays = ""
+		}
+	}
+	return pods
+}
 
 // pod is a pod that the drain knows of.
 type pod struct {
@@ -30,6 +44,7 @@ type pod struct {
 	budget   string
 	inFlight bool
 	failures int
+	pauses   wait.DelayFunc
 	// retry is the uptime before which it is not asked for again.
 	retry time.Duration
 	// lastAsked lets the pods behind one budget take turns.
@@ -44,7 +59,7 @@ func (p *pod) grace() time.Duration {
 	return time.Duration(min(seconds, 1<<31)) * time.Second
 }
 
-// observe takes in news of pods. They are known by UID, so a replacement of the same name is another pod.
+// observe takes in an update of the pods. They are known by UID, so a replacement of the same name is another pod.
 func (d *drain) observe(update kube.Update[*corev1.Pod]) {
 	if d.err = update.Err; d.err != nil {
 		return
@@ -61,7 +76,7 @@ func (d *drain) observe(update kube.Update[*corev1.Pod]) {
 		case update.Deleted || over(object):
 			d.settle(p)
 		case object.DeletionTimestamp != nil && p.Evicted == 0 && !p.inFlight:
-			p.Evicted = boot.Uptime()
+			p.Evicted = d.Clock()
 		}
 	}
 	if update.All {
@@ -91,7 +106,7 @@ func (d *drain) admit(object *corev1.Pod) *pod {
 		slog.Warn(fmt.Sprintf("Pod %s stays: %s", p.Name, p.Stays), "pod", p.Name)
 	case owner != nil:
 		if d.replacements[owner.UID]++; d.replacements[owner.UID] > spareReplacements {
-			p.Stays = fmt.Sprintf("%s %s keeps placing pods here in spite of the cordon", owner.Kind, owner.Name)
+			p.Stays = owner.Kind + " " + owner.Name + placesByName
 			slog.Warn(fmt.Sprintf("Pod %s stays: %s", p.Name, p.Stays), "pod", p.Name)
 		}
 	}
@@ -104,7 +119,7 @@ func (d *drain) admit(object *corev1.Pod) *pod {
 
 func (d *drain) settle(p *pod) {
 	if p.Gone == 0 {
-		p.Gone = boot.Uptime()
+		p.Gone = d.Clock()
 		p.object = &corev1.Pod{} // Frees its memory.
 		slog.Debug("Pod "+p.Name+" is gone", "pod", p.Name)
 	}
@@ -136,7 +151,7 @@ func (d *drain) records() []state.Pod {
 	for uid, earlier := range d.earlier {
 		if d.pods[uid] == nil {
 			if earlier.Gone == 0 && d.listed {
-				earlier.Gone = boot.Uptime()
+				earlier.Gone = d.Clock()
 				d.earlier[uid] = earlier
 			}
 			records = append(records, earlier)

@@ -12,7 +12,7 @@ import (
 
 // Preview says what a drain would do with each pod, in their order, and what would block it now. It
 // asks for each eviction as a dry run, so it cannot see that a budget lets only some of its pods go.
-func Preview(ctx context.Context, client *kube.Client, rules Rules) ([]state.Pod, error) {
+func Preview(ctx context.Context, client kube.Cluster, rules Rules) ([]state.Pod, error) {
 	objects, err := client.Pods(ctx)
 	if err != nil {
 		return nil, err

@@ -30,7 +30,7 @@ func attached(node *corev1.Node) []corev1.UniqueVolumeName {
 	return slices.Compact(names)
 }
 
-func volumesOf(ctx context.Context, client *kube.Client, pods []*corev1.Pod) (heldVolumes, error) {
+func volumesOf(ctx context.Context, client kube.Cluster, pods []*corev1.Pod) (heldVolumes, error) {
 	var held heldVolumes
 	for _, pod := range pods {
 		for _, volume := range pod.Spec.Volumes {
@@ -80,7 +80,7 @@ func (held heldVolumes) unreleased(node *corev1.Node) []state.Wait {
 }
 
 // Occupants returns the pods and volumes that a drain would wait for, without changing anything.
-func Occupants(ctx context.Context, client *kube.Client, node *corev1.Node, rules Rules, stays func(*corev1.Pod) bool) ([]state.Wait, error) {
+func Occupants(ctx context.Context, client kube.Cluster, node *corev1.Node, rules Rules, stays func(*corev1.Pod) bool) ([]state.Wait, error) {
 	pods, err := client.Pods(ctx)
 	if err != nil {
 		return nil, err

@@ -6,13 +6,9 @@ import (
 	"slipway/internal/kube"
 )
 
-// Events records news as Kubernetes Events on the Node.
-func Events(connect func() (*kube.Client, error)) Sink {
-	return Sink{Name: "the API server of an Event", Send: func(ctx context.Context, news News) error {
-		client, err := connect()
-		if err != nil {
-			return err
-		}
-		return client.RecordEvent(ctx, news.Reason, news.Message, news.Warning)
+// Events records events as Kubernetes Events on the Node.
+func Events(client *kube.Client) Sink {
+	return Sink{Action: "record an Event", Send: func(ctx context.Context, event Event) error {
+		return client.RecordEvent(ctx, event.Reason, event.Message, event.Warning)
 	}}
 }

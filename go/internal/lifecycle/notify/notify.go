@@ -14,8 +14,8 @@ const (
 	sendTimeout = 10 * time.Second
 )
 
-// News is one step of a departure.
-type News struct {
+// Event is one step of a departure.
+type Event struct {
 	// Reason is a word in the style of a Kubernetes Event's.
 	Reason  string
 	Message string
@@ -26,76 +26,77 @@ type News struct {
 	Quiet bool
 }
 
-// Sink is a place to which news is sent.
+// Sink is a place to which events are sent.
 type Sink struct {
-	Name string
-	Send func(context.Context, News) error
+	// Action completes "Cannot …".
+	Action string
+	Send   func(context.Context, Event) error
 }
 
-// Announcer logs news at once, and sends it to each sink in order, in the background.
-type Announcer struct {
+// Notifier logs events at once, and sends them to each sink in order, in the background.
+type Notifier struct {
 	mutex   sync.Mutex
-	queues  []chan News
+	queues  []chan Event
 	senders sync.WaitGroup
 	cancel  context.CancelFunc
 }
 
-// New starts an announcer. Close it.
-func New(sinks ...Sink) *Announcer {
+// New starts a notifier. Close it.
+func New(sinks ...Sink) *Notifier {
 	ctx, cancel := context.WithCancel(context.Background())
-	a := &Announcer{cancel: cancel}
+	n := &Notifier{cancel: cancel}
 	for _, sink := range sinks {
-		queue := make(chan News, queueLength)
-		a.queues = append(a.queues, queue)
-		a.senders.Go(func() { deliver(ctx, sink, queue) })
+		queue := make(chan Event, queueLength)
+		n.queues = append(n.queues, queue)
+		n.senders.Go(func() { deliver(ctx, sink, queue) })
 	}
-	return a
+	return n
 }
 
-func deliver(ctx context.Context, sink Sink, queue <-chan News) {
+func deliver(ctx context.Context, sink Sink, queue <-chan Event) {
 	failing := false
-	for news := range queue {
+	for event := range queue {
 		ctx, cancel := context.WithTimeout(ctx, sendTimeout)
-		err := sink.Send(ctx, news)
+		err := sink.Send(ctx, event)
 		cancel()
 		if err != nil && !failing {
-			slog.Warn("Could not tell " + sink.Name + ": " + err.Error())
+			slog.Warn("Cannot " + sink.Action + ": " + err.Error())
 		}
 		failing = err != nil
 	}
 }
 
-// Tell announces news. A sink that is too far behind misses it.
-func (a *Announcer) Tell(news News) {
+// Notify logs and sends an event. A sink that is too far behind misses it.
+func (n *Notifier) Notify(event Event) {
 	level := slog.LevelInfo
-	if news.Quiet {
+	if event.Quiet {
 		level = slog.LevelDebug
-	} else if news.Warning {
+	} else if event.Warning {
 		level = slog.LevelWarn
 	}
-	slog.Log(context.Background(), level, news.Message, "event", news.Reason)
-	news.Message = strings.ReplaceAll(news.Message, "\n", "; ")
+	slog.Log(context.Background(), level, event.Message, "event", event.Reason)
+	event.Message = strings.ReplaceAll(event.Message, "\n", "; ")
 
-	a.mutex.Lock()
-	defer a.mutex.Unlock()
-	for _, queue := range a.queues {
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	for _, queue := range n.queues {
 		select {
-		case queue <- news:
+		case queue <- event:
 		default:
 		}
 	}
 }
 
 // Close gives the sinks some time to catch up.
-func (a *Announcer) Close(patience time.Duration) {
-	a.mutex.Lock()
-	for _, queue := range a.queues {
+func (n *Notifier) Close(patience time.Duration) {
+	n.mutex.Lock()
+	for _, queue := range n.queues {
 		close(queue)
 	}
-	a.queues = nil
-	a.mutex.Unlock()
+	n.queues = nil
+	n.mutex.Unlock()
 
-	defer time.AfterFunc(patience, a.cancel).Stop()
-	a.senders.Wait()
-	a.cancel()
+	defer time.AfterFunc(patience, n.cancel).Stop()
+	n.senders.Wait()
+	n.cancel()
 }

@@ -32,33 +32,33 @@ type slackMessage struct {
 	UnfurlLinks bool   `json:"unfurl_links"`
 }
 
-func messageOf(news News) slackMessage {
-	return slackMessage{Text: escaper.Replace(fmt.Sprintf("%.3000s", news.Message))}
+func messageOf(event Event) slackMessage {
+	return slackMessage{Text: escaper.Replace(fmt.Sprintf("%.3000s", event.Message))}
 }
 
-// SlackWebhook posts news to an incoming webhook.
+// SlackWebhook posts events to an incoming webhook.
 func SlackWebhook(address Secret) Sink {
-	return Sink{Name: "Slack", Send: func(ctx context.Context, news News) error {
+	return Sink{Action: "post to Slack", Send: func(ctx context.Context, event Event) error {
 		target, err := address()
 		if err == nil {
-			_, err = post(ctx, target, "", messageOf(news))
+			_, err = post(ctx, target, "", messageOf(event))
 		}
 		return err
 	}}
 }
 
-// SlackBot posts news to a channel, with one thread for each departure. The thread is stored with the
+// SlackBot posts events to a channel, with one thread for each departure. The thread is stored with the
 // departure, so that it goes on after a crash or the reboot.
 func SlackBot(api, channel string, token Secret, store *state.Store) Sink {
-	return Sink{Name: "Slack", Send: func(ctx context.Context, news News) error {
+	return Sink{Action: "post to Slack", Send: func(ctx context.Context, event Event) error {
 		secret, err := token()
 		if err != nil {
 			return err
 		}
-		message := messageOf(news)
+		message := messageOf(event)
 		message.Channel = channel
-		if stored, _ := store.Load(); stored.Departure != nil && !news.First {
-			message.Thread = stored.Departure.Thread
+		if view, _ := store.View(); view.Departure != nil && !event.First {
+			message.Thread = view.Departure.Thread
 		}
 		body, err := post(ctx, strings.TrimSuffix(api, "/")+"/chat.postMessage", secret, message)
 		if err != nil {
@@ -73,11 +73,7 @@ func SlackBot(api, channel string, token Secret, store *state.Store) Sink {
 		}
 		if message.Thread == "" {
 			// Without it the next message starts a thread, and the departure reports a failure to save.
-			_, _ = store.Update(func(s *state.State) {
-				if s.Departure != nil {
-					s.Departure.Thread = reply.TS
-				}
-			})
+			_ = store.SetThread(reply.TS)
 		}
 		return nil
 	}}

@@ -8,18 +8,22 @@ import (
 	"slipway/internal/lifecycle/state"
 )
 
-// The outcomes that are not stored, but follow from a departure's having none.
+// The outcomes that are not stored, but follow from the rest of the state.
 const (
 	None    state.Outcome = "none"    // There has been no departure.
 	Running state.Outcome = "running" // It is under way.
-	// Interrupted means that its process ended in this boot. The next trigger resumes it.
-	Interrupted state.Outcome = "interrupted"
 	// CutOff means that the machine went down in mid-departure.
 	CutOff state.Outcome = "cut-off"
+	// Returning and Unhealthy take the place of Clean after the boot, until the node is back at work. It is
+	// unhealthy if one of the operator's commands says so.
+	Returning state.Outcome = "returning"
+	Unhealthy state.Outcome = "unhealthy"
 )
 
 // Outcomes are all that a Report can have.
-var Outcomes = []state.Outcome{None, Running, state.Clean, state.Forced, state.Failed, state.Cancelled, Interrupted, CutOff}
+var Outcomes = []state.Outcome{
+	None, Running, state.Clean, state.Forced, state.Failed, state.Cancelled, state.Interrupted, CutOff, Returning, Unhealthy,
+}
 
 // Report is a departure's timeline. Its times are seconds from when it began.
 type Report struct {
@@ -36,6 +40,8 @@ type Report struct {
 	Phases    []Span       `json:"phases"`
 	Pods      []Pod        `json:"pods"`
 	Waiting   []state.Wait `json:"waiting"`
+	// Problems are what keeps the node from returning.
+	Problems []string `json:"problems,omitempty"`
 }
 
 // Span is a stretch of a departure. One that is not Finished ends where the departure was last seen.
@@ -56,8 +62,19 @@ type Pod struct {
 	Note    string `json:"note,omitempty"`
 }
 
-// Of describes a departure, which may be nil, as seen at an uptime of a boot.
-func Of(d *state.Departure, bootID string, now time.Duration) Report {
+// OfRequest describes a departure, which may be nil, with the result of one of its requests.
+func OfRequest(request state.Request, d *state.Departure) Report {
+	if d == nil {
+		d = &state.Departure{Start: request.Departure, Seen: request.Finished, BootID: request.BootID}
+	}
+	own := *d
+	own.Trigger, own.Outcome, own.Error, own.Hurry = request.Trigger, request.Outcome, request.Error, request.Hurry
+	return Of(state.View{Lifecycle: &state.Lifecycle{Departure: &own}, BootID: own.BootID})
+}
+
+// Of describes the last departure.
+func Of(view state.View) Report {
+	d := view.Departure
 	r := Report{Outcome: None, Phases: []Span{}, Pods: []Pod{}, Waiting: []state.Wait{}}
 	if d == nil {
 		return r
@@ -71,10 +88,10 @@ func Of(d *state.Departure, bootID string, now time.Duration) Report {
 	}
 	r.Trigger, r.Began, r.Seconds, r.Error = d.Trigger, d.Began, since(d.Seen), d.Error
 	r.Hurried, r.NodeDeleted, r.NodeKept = d.Hurry, d.NodeDeleted, d.Kept
-	if r.Outcome = outcome(d, bootID, now); r.Outcome == CutOff || r.Outcome == Interrupted {
+	if r.Outcome = outcome(view); r.Outcome == CutOff || r.Outcome == state.Interrupted {
 		r.StoppedIn = d.Phase()
 	}
-	r.Waiting = append(r.Waiting, d.Waiting...)
+	r.Waiting, r.Problems = append(r.Waiting, d.Waiting...), view.AllProblems()
 	for _, step := range d.Steps {
 		phase := span(string(step.Phase), step.Start, step.End)
 		phase.Error = step.Error
@@ -93,17 +110,24 @@ func Of(d *state.Departure, bootID string, now time.Duration) Report {
 	return r
 }
 
-func outcome(d *state.Departure, bootID string, now time.Duration) state.Outcome {
-	clearing := d.Phase() == state.Clearing
+func outcome(view state.View) state.Outcome {
+	d := view.Departure
+	clearing, booted := d.Phase() == state.Clearing, d.BootID != view.BootID
 	switch open := d.Outcome == "" || (clearing && d.Steps[len(d.Steps)-1].End == 0); {
-	case open && d.BootID != bootID:
+	case open && booted:
 		return CutOff
-	case open && !clearing && now > d.Seen+state.Stalled:
-		return Interrupted
+	case open && !clearing && !view.Plan.Working:
+		return state.Interrupted
 	case open:
 		return Running
 	case clearing && d.Steps[len(d.Steps)-1].Error != "":
 		return state.Failed
+	case d.Outcome != state.Clean || !booted || d.Stayed:
+		return d.Outcome
+	case len(view.AllProblems()) > 0:
+		return Unhealthy
+	case d.HoldsSlot || len(view.Debtors(state.OwesCordon)) > 0:
+		return Returning
 	}
 	return d.Outcome
 }

@@ -1,7 +1,9 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,33 +20,81 @@ type Status struct {
 	Hurried     bool          `json:"hurried"`
 	Error       string        `json:"error,omitempty"`
 	Waiting     []state.Wait  `json:"waiting"`
+	// Undoing is what requests that are over have left, and Problems what keeps that from being undone.
+	Undoing  []string `json:"undoing,omitempty"`
+	Problems []string `json:"problems,omitempty"`
 }
 
 const idle = "idle"
 
-// StatusOf describes the state as seen at an uptime of a boot.
-func StatusOf(stored state.State, bootID string, now time.Duration) Status {
-	d := stored.Current(bootID)
+// DepartureStatus describes this boot's departure.
+func DepartureStatus(view state.View) Status {
+	d := view.Current()
 	if d == nil {
 		return Status{State: idle, Waiting: []state.Wait{}}
 	}
-	r := Of(d, bootID, now)
+	r := Of(view)
 	status := Status{State: string(r.Outcome), Trigger: d.Trigger, Hurried: d.Hurry, Error: r.Error, Waiting: r.Waiting}
-	if r.Outcome == Running || r.Outcome == Interrupted {
-		status.Phase, status.SecondsLeft = d.Phase(), max(d.Deadline-now, 0).Round(time.Second).Seconds()
+	if r.Outcome == Running || r.Outcome == state.Interrupted {
+		status.Phase, status.SecondsLeft = d.Phase(), secondsUntil(d.Deadline, view)
 	}
 	return status
 }
 
+func secondsUntil(deadline time.Duration, view state.View) float64 {
+	return max(deadline-view.Now, 0).Round(time.Second).Seconds()
+}
+
+// StatusOf describes the departure, or else a request that waits for a slot, and what is left to undo.
+func StatusOf(view state.View) Status {
+	status := DepartureStatus(view)
+	queueing := view.Find(func(r *state.Request) bool { return !r.Over && r.Outcome == "" && r.Departure == 0 })
+	if len(queueing) > 0 && status.State != string(Running) {
+		r := queueing[0]
+		status = Status{
+			State: string(Running), Trigger: cmp.Or(r.Trigger, state.Trigger(r.Kind)), Phase: state.Locking,
+			SecondsLeft: secondsUntil(r.Deadline, view), Waiting: append([]state.Wait{}, r.Waiting...),
+		}
+	}
+	for _, left := range leftovers {
+		if len(view.Debtors(left.debt)) > 0 && !view.Plan.Departing {
+			status.Undoing = append(status.Undoing, left.name)
+		}
+	}
+	if d := view.Departure; d != nil && d.HoldsSlot && d.BootID != view.BootID && !slices.Contains(status.Undoing, slot) {
+		status.Undoing = append(status.Undoing, slot)
+	}
+	status.Problems = view.AllProblems()
+	return status
+}
+
+const slot = "slot"
+
+var leftovers = []struct {
+	debt state.Debt
+	name string
+}{{state.OwesNode, "deletion"}, {state.OwesCordon, "cordon"}, {state.OwesSlot, slot}}
+
 func (s Status) String() string {
+	lines := []string{s.departure()}
+	if len(s.Undoing) > 0 {
+		lines = append(lines, "Still to be undone: the "+strings.Join(s.Undoing, ", the "))
+	}
+	for _, problem := range s.Problems {
+		lines = append(lines, "  held up, because "+problem)
+	}
+	return strings.Join(lines, "\n")
+}
+
+func (s Status) departure() string {
 	var lines []string
 	switch left := time.Duration(s.SecondsLeft) * time.Second; state.Outcome(s.State) {
 	case idle:
 		return "No departure is under way"
 	case Running:
 		lines = append(lines, fmt.Sprintf("Leaving (%s): phase %s, %s left", s.Trigger, s.Phase, left))
-	case Interrupted:
-		lines = append(lines, fmt.Sprintf("The departure (%s) was interrupted in the phase %s, with %s left: the same command resumes it", s.Trigger, s.Phase, left))
+	case state.Interrupted:
+		lines = append(lines, fmt.Sprintf("The departure (%s) was interrupted in the phase %s: its process ended, or is suspended", s.Trigger, s.Phase))
 	case state.Failed:
 		return fmt.Sprintf("The departure (%s) failed: %s", s.Trigger, s.Error)
 	default:

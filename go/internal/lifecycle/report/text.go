@@ -62,9 +62,13 @@ func (r Report) verdict(paint colour.Paint) string {
 		return paint(colour.Red, "Failed") + " after " + took + ": " + r.Error
 	case state.Cancelled:
 		return paint(colour.Yellow, "Called off") + " after " + took
+	case Returning:
+		return paint(colour.Yellow, "Not back yet") + ": it was drained in " + took + ", and has yet to be Ready, uncordoned and healthy"
+	case Unhealthy:
+		return paint(colour.Red, "Not healthy") + ": it was drained in " + took + ", but has not come back healthy"
 	case CutOff:
 		return fmt.Sprintf("%s after %s, in the phase %s: the machine lost power or was reset", paint(colour.Red, "Cut off"), took, r.StoppedIn)
-	case Interrupted:
+	case state.Interrupted:
 		return fmt.Sprintf("%s after %s, in the phase %s: its process ended", paint(colour.Red, "Interrupted"), took, r.StoppedIn)
 	}
 	return "Under way for " + took
@@ -101,6 +105,9 @@ func (r Report) remarks(paint colour.Paint) []string {
 	}
 	for _, wait := range r.Waiting {
 		remarks = append(remarks, "Still waiting for "+wait.String())
+	}
+	for _, problem := range r.Problems {
+		remarks = append(remarks, "Its return is held up, because "+problem)
 	}
 	if r.Hurried {
 		remarks = append(remarks, "An operator hurried it")

@@ -1,7 +1,13 @@
-// Package state keeps what Slipway must remember across restarts and boots, in one file under one lock.
+// Package state owns what Slipway remembers across restarts and boots: the Node, the requests to leave, and
+// the last departure. A Store's transitions are the only way to change it.
+//
+// Format 1 has only ever gained fields. A release that does not know them drops them, and released.go
+// then rebuilds the requests from what is left.
 package state
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -10,17 +16,37 @@ import (
 // Version is the format of the state file.
 const Version = 1
 
-// Heartbeat is how often a running departure stores that it lives, and Stalled is when we stop believing it.
-const (
-	Heartbeat = 2 * time.Second
-	Stalled   = 3 * Heartbeat
-)
+// maxOthers bounds the state file on a desk from which a whole fleet is drained.
+const maxOthers = 16
 
 // State is the content of the state file.
 type State struct {
-	Version   int        `json:"version"`
-	Node      *Node      `json:"node,omitempty"`
-	Departure *Departure `json:"departure,omitempty"`
+	Version int   `json:"version"`
+	Node    *Node `json:"node,omitempty"`
+	// Lifecycle is that of this machine's Node, and Others are those of Nodes that a command here was about.
+	Lifecycle
+	Others map[string]*Lifecycle `json:"others,omitempty"`
+}
+
+// Lifecycle is the leaving and returning of one Node.
+type Lifecycle struct {
+	Name      string              `json:"nodeName,omitempty"`
+	Departure *Departure          `json:"departure,omitempty"`
+	Requests  map[string]*Request `json:"requests,omitempty"`
+	// Hooks are those that have run, or begun to, and are not undone yet.
+	Hooks map[string]*Hook `json:"hooks,omitempty"`
+	// Problems are what keeps the node from returning, by the step that found each.
+	Problems map[string]Problem `json:"problems,omitempty"`
+	// Advice is the last advice of the provider that was acted on. None is followed twice.
+	Advice string `json:"advice,omitempty"`
+}
+
+// Problem is a failing check or undo. It counts only in the boot that found it.
+type Problem struct {
+	Message string `json:"message"`
+	BootID  string `json:"bootID"`
+	// Found is an uptime.
+	Found time.Duration `json:"found"`
 }
 
 // Node is the Node as which this machine was last seen.
@@ -40,152 +66,62 @@ type Incarnation struct {
 	Sandboxes []string  `json:"sandboxes,omitempty"`
 }
 
-// Trigger is what started a departure.
-type Trigger string
-
-// The triggers.
-const (
-	Drain    Trigger = "drain"    // The command `slipway drain`.
-	Reboot   Trigger = "reboot"   // The command `slipway reboot`, until the shutdown that it asks for.
-	Leave    Trigger = "leave"    // The command `slipway leave`.
-	Notice   Trigger = "notice"   // A cloud provider's warning.
-	Signal   Trigger = "signal"   // SIGTERM or SIGINT to a daemon that drains on them.
-	Shutdown Trigger = "shutdown" // A shutdown or reboot.
-)
-
-// Regardless reports whether the machine goes at the deadline whether or not it is drained.
-func (t Trigger) Regardless() bool { return t == Notice || t == Signal || t == Shutdown }
-
-// Plan is what a departure is to do. A running departure follows changes to it.
-type Plan struct {
-	Trigger Trigger `json:"trigger"`
-	// Deadline is an uptime, so that setting the clock does not move it.
-	Deadline time.Duration `json:"deadline"`
-	Evict    bool          `json:"evict"`
-	Delete   bool          `json:"delete"`
-	// Hold says that an operator asked for the cordon, which then outlasts a reboot.
-	Hold  bool `json:"hold,omitempty"`
-	Hurry bool `json:"hurry,omitempty"`
-	// ForGood says that an operator asked for the Node's deletion, and for kubelet to stay stopped.
-	ForGood bool `json:"forGood,omitempty"`
-	// Goal identifies the system that `slipway reboot --if-needed` reboots for.
-	Goal string `json:"goal,omitempty"`
-	// NoticeID and Ends describe the notice, if there was one: Ends says that the machine will not return.
-	NoticeID string `json:"noticeID,omitempty"`
-	Ends     bool   `json:"ends,omitempty"`
-}
-
-// Phase is a stage of a departure.
-type Phase string
-
-// The phases, in order. The last is the work of `slipway clear-pods` at the end of a shutdown.
-const (
-	Locking   Phase = "lock"
-	Cordoning Phase = "cordon"
-	Evicting  Phase = "evict"
-	Detaching Phase = "volumes"
-	Deleting  Phase = "delete"
-	Clearing  Phase = "containers"
-)
-
-// Outcome is how a departure ended. It is empty until then.
-type Outcome string
-
-// The outcomes.
-const (
-	Clean     Outcome = "clean"
-	Forced    Outcome = "forced" // Complete, but some pod was deleted against its budget.
-	Failed    Outcome = "failed"
-	Cancelled Outcome = "cancelled"
-)
-
-// Departure is the last or current departure. Its times, but for Began, are uptimes in the boot BootID.
-type Departure struct {
-	Plan
-	BootID string        `json:"bootID"`
-	Began  time.Time     `json:"began"`
-	Start  time.Duration `json:"start"`
-	// Seen is when the departure last made progress, or ended.
-	Seen    time.Duration `json:"seen"`
-	Steps   []Step        `json:"steps,omitempty"`
-	Pods    []Pod         `json:"pods,omitempty"`
-	Waiting []Wait        `json:"waiting,omitempty"`
-	// APILost is the time spent so far on an API server that did not answer.
-	APILost time.Duration `json:"apiLost,omitempty"`
-	// NodeUID is the Node that the departure began with. No other is deleted.
-	NodeUID types.UID `json:"nodeUID,omitempty"`
-	// DeleteSent is stored before the request, whose answer can be lost.
-	DeleteSent  bool `json:"deleteSent,omitempty"`
-	NodeDeleted bool `json:"nodeDeleted,omitempty"`
-	// Kept says why a Node that the plan would delete was rightly left.
-	Kept    string  `json:"kept,omitempty"`
-	Outcome Outcome `json:"outcome,omitempty"`
-	Error   string  `json:"error,omitempty"`
-	// Thread is the Slack message under which this departure's news goes.
-	Thread string `json:"thread,omitempty"`
-	// Stayed says that the machine did not leave after all.
-	Stayed bool `json:"stayed,omitempty"`
-}
-
-// Step is the time spent in a phase. End is 0 until it is over.
-type Step struct {
-	Phase Phase         `json:"phase"`
-	Start time.Duration `json:"start"`
-	End   time.Duration `json:"end,omitempty"`
-	Error string        `json:"error,omitempty"`
-}
-
-// Pod is what a drain did with one pod.
-type Pod struct {
-	Name string    `json:"name"` // namespace/name
-	UID  types.UID `json:"uid"`
-	// Stays is why the drain leaves the pod alone.
-	Stays string `json:"stays,omitempty"`
-	// Note is what the pod loses by going.
-	Note string `json:"note,omitempty"`
-	// Blocker is what last kept it from going.
-	Blocker string        `json:"blocker,omitempty"`
-	Forced  bool          `json:"forced,omitempty"`
-	Asked   time.Duration `json:"asked,omitempty"`
-	Evicted time.Duration `json:"evicted,omitempty"`
-	Gone    time.Duration `json:"gone,omitempty"`
-}
-
-// Wait is one thing that a departure waits for.
-type Wait struct {
-	Kind   string `json:"kind"` // pod, volume, slot or api
-	Name   string `json:"name"`
-	Reason string `json:"reason"`
-}
-
-func (w Wait) String() string { return w.Kind + " " + w.Name + " (" + w.Reason + ")" }
-
-// Phase returns the latest phase.
-func (d *Departure) Phase() Phase {
-	if len(d.Steps) == 0 {
-		return Cordoning
-	}
-	return d.Steps[len(d.Steps)-1].Phase
-}
-
-// Enter ends the open step, if any, and begins a phase. An empty phase begins nothing.
-func (d *Departure) Enter(phase Phase, now time.Duration) {
-	d.Seen = now
-	if last := len(d.Steps) - 1; last >= 0 && d.Steps[last].End == 0 {
-		if d.Steps[last].Phase == phase {
-			return
+// lifecycleOf returns a Node's lifecycle, which it makes if there is none.
+func (s *State) lifecycleOf(scope Scope) *Lifecycle {
+	name := scope.Node
+	other := s.Others[name]
+	unclaimed := s.Name == "" && (s.Node == nil || s.Node.Name == name)
+	switch {
+	case s.Name == name:
+		return &s.Lifecycle
+	case scope.Place == Here && s.Name != "":
+		former := s.Lifecycle
+		s.Lifecycle = Lifecycle{Name: name}
+		s.setOther(&former)
+		fallthrough
+	case scope.Place == Here, scope.Place == Unknown && unclaimed && other == nil:
+		if other != nil {
+			s.Lifecycle = *other
+			delete(s.Others, name)
+		} else if s.Name == "" {
+			s.adoptReleased(name, scope.BootID)
 		}
-		d.Steps[last].End = now
+		s.Name = name
+		return &s.Lifecycle
+	case other == nil:
+		other = &Lifecycle{Name: name}
+		s.setOther(other)
 	}
-	if phase != "" {
-		d.Steps = append(d.Steps, Step{Phase: phase, Start: now})
-	}
+	return other
 }
 
-// Current returns the departure that began in the given boot and was not called off, or nil.
-func (s State) Current(bootID string) *Departure {
-	if d := s.Departure; d != nil && d.BootID == bootID && !d.Stayed {
-		return d
+func (s *State) setOther(l *Lifecycle) {
+	if s.Others == nil {
+		s.Others = map[string]*Lifecycle{}
 	}
-	return nil
+	oldestFirst := slices.SortedFunc(maps.Values(s.Others), func(a, b *Lifecycle) int { return a.began().Compare(b.began()) })
+	for _, old := range oldestFirst {
+		if len(s.Others) >= maxOthers && len(old.Requests) == 0 {
+			delete(s.Others, old.Name)
+		}
+	}
+	s.Others[l.Name] = l
+}
+
+func (l *Lifecycle) began() time.Time {
+	if l.Departure == nil {
+		return time.Time{}
+	}
+	return l.Departure.Began
+}
+
+// DefaultNode returns the name of this machine's Node, or on a desk that of the last one to depart. It can be empty.
+func (s State) DefaultNode() string {
+	switch {
+	case s.Node != nil && s.Name == "":
+		return s.Node.Name
+	case s.Name != "" || s.Departure != nil || len(s.Others) == 0:
+		return s.Name
+	}
+	return slices.MaxFunc(slices.Collect(maps.Values(s.Others)), func(a, b *Lifecycle) int { return a.began().Compare(b.began()) }).Name
 }

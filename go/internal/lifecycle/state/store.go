@@ -1,127 +1,155 @@
 package state
 
 import (
-	"bytes"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
-	"sync"
+	"context"
+	"maps"
+	"slices"
 	"time"
 
-	"slipway/internal/host/atomicfile"
-	"slipway/internal/host/textfile"
+	"slipway/internal/host/boot"
 )
 
-const maxSize = 16 * textfile.MiB
+// Medium is where the state is kept, and where owners show that they run. Only a Store calls Update.
+type Medium interface {
+	Load() (State, error)
+	// Update changes the state, with no other change in between.
+	Update(change func(*State)) error
+	// Watch tells of changes until the context ends.
+	Watch(ctx context.Context) <-chan struct{}
 
-var (
-	// ErrUnreadable means that the state file is damaged or too new. It is never overwritten.
-	ErrUnreadable = errors.New("move it aside to start afresh; until the Node is recorded again, nothing is cleared")
-	// ErrUnsaved means that an update holds only in this process, as when the disk is full.
-	ErrUnsaved = errors.New("make room, or make --state-dir writable")
+	// Own shows that an owner exists, until the release or the end of its process.
+	Own(owner string, now time.Duration) (release func())
+	Beat(owner string, now time.Duration)
+	// LastBeat reports false if the owner has ended.
+	LastBeat(owner string) (time.Duration, bool)
+
+	// HasLeft reports whether `slipway leave` has taken the machine out of the cluster.
+	HasLeft() bool
+	// SetLeft keeps kubelet from starting, or lets it start again.
+	SetLeft(left bool) error
+}
+
+// Place says whether a Node is the machine that we run on.
+type Place int
+
+// The places.
+const (
+	Unknown Place = iota
+	Here
+	Elsewhere
 )
 
-// Store reads and writes the state file of a directory.
+// Scope is the Node and the boot that a Store is about.
+type Scope struct {
+	Node   string
+	Place  Place
+	BootID string
+	Clock  boot.Clock
+}
+
+// Store reads and changes one Node's lifecycle.
 type Store struct {
-	dir string
-
-	mutex sync.Mutex
-	// unsaved stands in for the file while that cannot be written, so that a departure can go on.
-	unsaved []byte
-	// running stands in for the lock file when that cannot be opened.
-	running sync.Mutex
+	Medium
+	Scope
 }
 
-// At returns the store in a directory, which is made when it is first written.
-func At(dir string) *Store { return &Store{dir: dir} }
-
-// Path returns the state file's path.
-func (s *Store) Path() string { return filepath.Join(s.dir, "state.json") }
-
-// Load returns the state, which is empty if none was ever written.
-func (s *Store) Load() (State, error) {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	state, _, err := s.load()
-	return state, err
+// View is the state at one moment, with the requests that have lapsed by then marked as over.
+type View struct {
+	// Record is the Node as which this machine was last seen.
+	Record *Node
+	*Lifecycle
+	Plan   Plan
+	BootID string
+	Now    time.Duration
+	// Untidy says that something has lapsed which the stored state does not show yet.
+	Untidy bool
 }
 
-func (s *Store) load() (State, []byte, error) {
-	data, err := s.unsaved, error(nil)
-	if data == nil {
-		data, err = textfile.Bytes(s.Path(), maxSize)
-	}
-	if errors.Is(err, fs.ErrNotExist) {
-		return State{Version: Version}, nil, nil
-	}
-	var state State
-	if err == nil {
-		state, err = Parse(data)
-	}
-	if err != nil {
-		return State{}, nil, fmt.Errorf("cannot use the state file %s: %w: %w", s.Path(), err, ErrUnreadable)
-	}
-	return state, data, nil
+// View reads the state.
+func (s *Store) View() (View, error) {
+	stored, err := s.Load()
+	return s.view(&stored), err
 }
 
-// Parse reads a state file's content.
-func Parse(data []byte) (State, error) {
-	var state State
-	err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &state)
-	switch {
-	case state.Version > Version:
-		return State{}, fmt.Errorf("a newer Slipway wrote it, in format %d", state.Version)
-	case err != nil:
-		return State{}, fmt.Errorf("it is damaged (%w)", err)
-	case state.Version != Version:
-		return State{}, errors.New("it is damaged (it has no version)")
-	case state.Node != nil && (state.Node.Name == "" || state.Node.UID == ""):
-		return State{}, errors.New("it is damaged (its Node has no name or UID)")
+func (s *Store) view(stored *State) View {
+	v := View{Record: stored.Node, Lifecycle: stored.lifecycleOf(s.Scope), BootID: s.BootID, Now: s.Clock()}
+	running := map[string]bool{}
+	for _, r := range v.Find(func(*Request) bool { return true }) {
+		silence, owned := s.silence(r, v.Now)
+		running[r.ID] = owned && silence <= Stalled
+		switch {
+		case r.Over && (owned || len(r.Owes) > 0):
+			continue
+		case r.Over || r.Kind == "": // Without a kind it is the rest of one, from a write that had failed.
+			delete(v.Requests, r.ID)
+		case r.BootID != s.BootID:
+			r.Over = true
+		case r.Lasting && r.Expires != 0 && v.Now > r.Expires && !v.shuttingDown():
+			r.Withdrawn = "the machine did not go in time"
+			v.end(r, Cancelled, v.Now)
+		case !r.Lasting && (!owned || silence > Lease):
+			v.end(r, Interrupted, 0)
+		default:
+			continue
+		}
+		v.Untidy = true
 	}
-	return state, nil
+	v.Plan = PlanOf(slices.Collect(maps.Values(v.Requests)), func(r *Request) bool { return running[r.ID] })
+	return v
 }
 
-// Update changes the state under the lock, and returns it. It writes only if something changed.
-func (s *Store) Update(change func(*State)) (State, error) {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	unlock, lockErr := s.lockFile()
-	if lockErr == nil {
-		defer unlock()
-	}
-	state, before, err := s.load()
-	if err != nil {
-		return State{}, err
-	}
-	change(&state)
-	after, err := json.MarshalIndent(state, "", " ")
-	if err != nil {
-		return State{}, err
-	}
-	if after = append(after, '\n'); bytes.Equal(before, after) && s.unsaved == nil {
-		return state, nil
-	}
-	if err = lockErr; err == nil {
-		err = atomicfile.Write(s.Path(), after, 0o644)
-	}
-	if s.unsaved = nil; err != nil {
-		s.unsaved = after
-		return state, fmt.Errorf("cannot write %s: %w: %w", s.Path(), err, ErrUnsaved)
-	}
-	return state, nil
+func (v View) shuttingDown() bool {
+	return len(v.Find(func(r *Request) bool { return !r.Over && r.BootID == v.BootID && r.Trigger == Shutdown })) > 0
 }
 
-// SetAside renames an unreadable state file, so that a new one can be written, and returns its new path.
-func (s *Store) SetAside() (string, error) {
-	aside := s.Path() + ".unreadable-" + time.Now().UTC().Format("20060102T150405.000")
-	err := os.Rename(s.Path(), aside)
-	if err != nil {
-		s.mutex.Lock()
-		defer s.mutex.Unlock()
-		s.unsaved = fmt.Appendf(nil, `{"version": %d}`, Version)
+// silence returns for how long a request's owner has shown no sign of life, or false if it has ended.
+func (s *Store) silence(r *Request, now time.Duration) (time.Duration, bool) {
+	if r.BootID != s.BootID {
+		return 0, false
 	}
-	return aside, err
+	if r.Owner == "" {
+		return now - r.Seen, r.Seen != 0 && now-r.Seen <= Lease
+	}
+	beat, owned := s.LastBeat(r.Owner)
+	return now - beat, owned
+}
+
+// change applies a transition to the state as it is now.
+func (s *Store) change(transition func(View)) error {
+	return s.Update(func(stored *State) {
+		v := s.view(stored)
+		transition(v)
+		v.summarise()
+	})
+}
+
+// Current returns the departure that began in this boot and was not called off, or nil.
+func (v View) Current() *Departure {
+	if d := v.Departure; d != nil && d.BootID == v.BootID && !d.Stayed {
+		return d
+	}
+	return nil
+}
+
+// Problem returns what a step of the return has found wrong in this boot, if anything.
+func (v View) Problem(step string) string {
+	if problem := v.Problems[step]; problem.BootID == v.BootID {
+		return problem.Message
+	}
+	return ""
+}
+
+// AllProblems returns what keeps the node from returning in this boot.
+func (v View) AllProblems() (messages []string) {
+	for _, step := range slices.Sorted(maps.Keys(v.Problems)) {
+		if message := v.Problem(step); message != "" {
+			messages = append(messages, message)
+		}
+	}
+	return messages
+}
+
+// UpdateRecord changes the record of this machine's Node, which may be nil.
+func (s *Store) UpdateRecord(change func(*Node) *Node) error {
+	return s.Update(func(stored *State) { stored.Node = change(stored.Node) })
 }

@@ -37,7 +37,7 @@ func FuzzParse(f *testing.F) {
 			return
 		}
 		if d := state.Departure; d != nil {
-			d.Enter(Evicting, 1)
+			d.enter(Evicting, 1)
 			require.Equal(t, Evicting, d.Phase())
 		}
 		written, err := json.Marshal(state)

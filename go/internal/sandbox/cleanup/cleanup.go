@@ -8,11 +8,9 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"strings"
 	"time"
 
-	"slipway/internal/host/boot"
-	"slipway/internal/host/pause"
+	"slipway/internal/host/retry"
 	"slipway/internal/kube"
 	"slipway/internal/lifecycle/state"
 	"slipway/internal/sandbox/cri"
@@ -21,10 +19,8 @@ import (
 
 // Options say what a clean-up may do.
 type Options struct {
-	Node    string
-	BootID  string
 	Store   *state.Store
-	Connect func() (*kube.Client, error)
+	Cluster kube.Cluster
 	Socket  string
 	// RuntimeUnit, if set, is the systemd unit behind the socket.
 	RuntimeUnit string
@@ -58,25 +54,14 @@ type Survivor struct {
 
 // Run carries out a clean-up. In a shutdown, no error but the runtime's keeps it from stopping containers.
 func Run(ctx context.Context, o Options) (Result, error) {
-	o.note(func(d *state.Departure) { d.Enter(state.Clearing, boot.Uptime()) })
-	result, err := o.run(ctx)
-	o.note(func(d *state.Departure) {
-		if d.Enter("", boot.Uptime()); err != nil && d.Phase() == state.Clearing {
-			d.Steps[len(d.Steps)-1].Error = strings.ReplaceAll(err.Error(), "\n", "; ")
-		}
-	})
-	return result, err
-}
-
-// note adds a shutdown's clean-up to the timeline of its departure. The clean-up reports a store that fails.
-func (o Options) note(change func(*state.Departure)) {
-	if o.Shutdown && !o.DryRun {
-		_, _ = o.Store.Update(func(s *state.State) {
-			if d := s.Current(o.BootID); d != nil && d.Trigger == state.Shutdown && d.Outcome != "" {
-				change(d)
-			}
-		})
+	if !o.Shutdown || o.DryRun {
+		return o.run(ctx)
 	}
+	// The clean-up itself reports a store that fails.
+	_ = o.Store.BeginCleanup()
+	result, err := o.run(ctx)
+	_ = o.Store.EndCleanup(err)
+	return result, err
 }
 
 func (o Options) run(ctx context.Context) (Result, error) {
@@ -85,28 +70,21 @@ func (o Options) run(ctx context.Context) (Result, error) {
 	result := Result{DryRun: o.DryRun, Removed: []cri.Sandbox{}, Stopped: []cri.Sandbox{}, Kept: []cri.Sandbox{}, Survivors: []Survivor{}}
 
 	stored, doubt := o.Store.Load()
-	if result.Finding = identity.Judge(nil, o.Node, kube.Sighting{}); doubt != nil {
-		result.Finding = identity.Doubt(o.Node, doubt)
+	if result.Finding = identity.Judge(nil, o.Store.Node, kube.Lookup{}); doubt != nil {
+		result.Finding = identity.Doubt(o.Store.Node, doubt)
 	}
 	if stored.Node == nil && !o.Shutdown {
 		return result, doubt
 	}
 
-	runtime, err := cri.Open(o.Socket)
+	asked := time.Now()
+	runtime, sandboxes, err := o.inspect(ctx)
 	if err != nil {
+		err = o.explainSilence(ctx, err, asked)
+		result.Finding = identity.Doubt(o.Store.Node, err)
 		return result, err
 	}
 	defer runtime.Close()
-	asked := time.Now()
-	sandboxes, err := runtime.List(ctx)
-	if err == nil {
-		err = runtime.Inspect(ctx, sandboxes)
-	}
-	if err != nil {
-		err = o.explainSilence(ctx, err, asked)
-		result.Finding = identity.Doubt(o.Node, err)
-		return result, err
-	}
 
 	var orphans []string
 	if stored.Node != nil {
@@ -131,7 +109,7 @@ func (o Options) run(ctx context.Context) (Result, error) {
 
 	err = o.carryOut(ctx, runtime, jobs, &result)
 	if err == nil && cleared && !o.DryRun {
-		_, err = o.Store.Update(func(s *state.State) { identity.Forget(s.Node) })
+		err = o.Store.UpdateRecord(identity.Forget)
 	}
 	return result, errors.Join(doubt, err)
 }
@@ -144,28 +122,29 @@ func (o Options) judge(ctx context.Context, record *state.Node, listed []string)
 		patience = min(patience, time.Second) // Nothing depends on the answer.
 	}
 	seen, err := o.look(ctx, patience)
-	finding := identity.Judge(record, o.Node, seen)
+	finding := identity.Judge(record, o.Store.Node, seen)
 	if err != nil {
-		finding = identity.Doubt(o.Node, err)
+		finding = identity.Doubt(o.Store.Node, err)
 	}
 	var orphans []string
-	note := func(s *state.State) {
+	note := func(stored *state.Node) *state.Node {
 		switch {
-		case s.Node == nil || s.Node.UID != record.UID: // The daemon has recorded a newer Node meanwhile.
-			finding = identity.Doubt(o.Node, errors.New("the recorded Node changed during the check: run this again"))
+		case stored == nil || stored.UID != record.UID: // The daemon has recorded a newer Node meanwhile.
+			finding = identity.Doubt(o.Store.Node, errors.New("the recorded Node changed during the check: run this again"))
 		case finding.Verdict != identity.Unknown:
-			identity.Attribute(s.Node, o.Node, seen, listed)
+			identity.Attribute(stored, o.Store.Node, seen, listed)
 			if seen.Node != nil {
-				identity.Record(s, seen)
+				stored = identity.Record(stored, seen)
 			}
-			orphans = identity.Orphans(s.Node, seen)
+			orphans = identity.Orphans(stored, seen)
 		}
+		return stored
 	}
 	var saveErr error
 	if o.DryRun {
-		note(&state.State{Node: record})
+		note(record)
 	} else {
-		_, saveErr = o.Store.Update(note)
+		saveErr = o.Store.UpdateRecord(note)
 	}
 
 	if finding.Verdict != identity.Unknown {
@@ -175,26 +154,21 @@ func (o Options) judge(ctx context.Context, record *state.Node, listed []string)
 	if err == nil {
 		err = errors.New(finding.Reason)
 	}
-	return finding, nil, errors.Join(fmt.Errorf("nothing is removed without proof that Node %s was deleted: %w", o.Node, err), saveErr)
+	return finding, nil, errors.Join(fmt.Errorf("nothing is removed without proof that Node %s was deleted: %w", o.Store.Node, err), saveErr)
 }
 
-func (o Options) look(ctx context.Context, patience time.Duration) (kube.Sighting, error) {
-	client, err := o.Connect()
-	if err != nil {
-		return kube.Sighting{}, err
-	}
+func (o Options) look(ctx context.Context, patience time.Duration) (found kube.Lookup, err error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	for {
-		seen, err := client.Look(ctx)
-		if err == nil || kube.IsRefusal(err) {
-			return seen, err
+	err = retry.Do(ctx, retry.Backoff(400*time.Millisecond, 400*time.Millisecond), func(ctx context.Context) error {
+		err := kube.Confirm(ctx, o.Cluster, func() (err error) {
+			found, err = o.Cluster.Lookup(ctx, o.Store.Node)
+			return err
+		})
+		if errors.Is(err, kube.ErrKubeconfig) { // Only kubelet would write one, and it is not running.
+			return retry.Permanent(err)
 		}
-		if !pause.For(ctx, 400*time.Millisecond) {
-			return seen, err
-		}
-		if deadline, _ := ctx.Deadline(); time.Until(deadline) < 100*time.Millisecond {
-			return seen, err // Its cause says more than a last attempt's timeout would.
-		}
-	}
+		return err
+	})
+	return found, err
 }

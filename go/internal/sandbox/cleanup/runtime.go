@@ -6,12 +6,40 @@ import (
 	"fmt"
 	"time"
 
+	"slipway/internal/host/logonce"
+	"slipway/internal/host/retry"
 	"slipway/internal/host/systemd"
+	"slipway/internal/sandbox/cri"
 )
 
 // ErrRuntimeAway means that systemd is restarting the runtime or has stopped it, as a deploy does. Nothing
 // needs repair: the next clean-up does this one's work.
 var ErrRuntimeAway = errors.New("the container runtime is stopped or restarting")
+
+// inspect asks the runtime for its sandboxes. One that hangs is asked again, on a new connection, for as long as
+// there is time.
+func (o Options) inspect(ctx context.Context) (runtime *cri.Runtime, sandboxes []cri.Sandbox, err error) {
+	var log logonce.Logger
+	err = retry.Do(ctx, retry.Backoff(100*time.Millisecond, time.Second), func(ctx context.Context) (err error) {
+		if runtime, err = cri.Open(o.Socket); err != nil {
+			return retry.Permanent(err)
+		}
+		if sandboxes, err = runtime.List(ctx); err == nil {
+			err = runtime.Inspect(ctx, sandboxes)
+		}
+		if err == nil {
+			return nil
+		}
+		if runtime.Close(); !errors.Is(err, cri.ErrHung) {
+			return retry.Permanent(err)
+		}
+		if ctx.Err() == nil {
+			log.Warn("Waiting for the container runtime, which does not answer")
+		}
+		return err
+	})
+	return runtime, sandboxes, err
+}
 
 // explainSilence asks systemd why the runtime did not answer. The socket is suspect only if the runtime's
 // unit was up all along.

@@ -3,6 +3,7 @@ package cri
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 	criv1 "k8s.io/cri-api/pkg/apis/runtime/v1"
@@ -64,7 +66,13 @@ func Open(socket string) (*Runtime, error) {
 // Close ends the connection.
 func (r *Runtime) Close() { _ = r.conn.Close() }
 
+// ErrHung means that the runtime has its socket open, but gave no answer in time.
+var ErrHung = errors.New("it does not answer")
+
 func (r *Runtime) unreachable(err error) error {
+	if status.Code(err) == codes.DeadlineExceeded {
+		return fmt.Errorf("cannot ask the container runtime at %s: %w: check --cri-socket, and see the runtime's log", r.socket, ErrHung)
+	}
 	return fmt.Errorf("cannot ask the container runtime at %s: %s: check --cri-socket, and that the runtime is running",
 		r.socket, status.Convert(err).Message())
 }
@@ -137,6 +145,9 @@ func (r *Runtime) Inspect(ctx context.Context, sandboxes []Sandbox) error {
 			response.GetStatus().GetLinux().GetNamespaces().GetOptions().GetNetwork() == criv1.NamespaceMode_NODE
 		sandbox.running = running[sandbox.ID]
 	})
+	if err := ctx.Err(); err != nil {
+		return r.unreachable(status.FromContextError(err).Err())
+	}
 	return nil
 }
 

@@ -41,7 +41,7 @@ func Doubt(name string, err error) Finding { return Finding{Unknown, name, err.E
 var ErrUnverified = errors.New("the API server's certificate is not verified, so it could be any cluster's: give the kubeconfig the cluster's CA")
 
 // Judge compares the record with the API server's answer.
-func Judge(record *state.Node, name string, seen kube.Sighting) Finding {
+func Judge(record *state.Node, name string, seen kube.Lookup) Finding {
 	finding := func(verdict Verdict, format string, args ...any) Finding {
 		return Finding{verdict, name, fmt.Sprintf(format, args...)}
 	}
@@ -62,19 +62,17 @@ func Judge(record *state.Node, name string, seen kube.Sighting) Finding {
 	return finding(Present, "Node %s is the one that was recorded", name)
 }
 
-// Record remembers the Node that was seen. An earlier Node of its name and cluster stays on record, with
-// its sandboxes, until Forget.
-func Record(s *state.State, seen kube.Sighting) {
-	record := s.Node
+// Record returns the record with the Node that was seen. An earlier Node of its name and cluster stays on it,
+// with its sandboxes, until Forget.
+func Record(record *state.Node, seen kube.Lookup) *state.Node {
 	if record == nil || record.Name != seen.Node.Name || record.Cluster != seen.Cluster {
-		s.Node = &state.Node{Name: seen.Node.Name, Cluster: seen.Cluster, Incarnation: state.Incarnation{UID: seen.Node.UID}}
-		return
+		return &state.Node{Name: seen.Node.Name, Cluster: seen.Cluster, Incarnation: state.Incarnation{UID: seen.Node.UID}}
 	}
 	if record.Sealed {
 		record.Sandboxes, record.Sealed = nil, false
 	}
 	if record.UID == seen.Node.UID {
-		return
+		return record
 	}
 	// A restored etcd can bring a former Node back.
 	record.Former = slices.DeleteFunc(record.Former, func(former state.Incarnation) bool { return former.UID == seen.Node.UID })
@@ -84,17 +82,18 @@ func Record(s *state.State, seen kube.Sighting) {
 		record.Former = record.Former[1:]
 	}
 	record.Incarnation = state.Incarnation{UID: seen.Node.UID}
+	return record
 }
 
 // Attribute notes that the sandboxes, listed before the answer was asked for, are not a later Node's.
-func Attribute(record *state.Node, name string, seen kube.Sighting, sandboxes []string) {
+func Attribute(record *state.Node, name string, seen kube.Lookup, sandboxes []string) {
 	if Judge(record, name, seen).Verdict != Unknown && (seen.Node == nil || seen.Node.UID == record.UID) {
 		record.Sandboxes, record.Sealed = sandboxes, false
 	}
 }
 
 // Orphans returns the sandboxes that were started under an earlier Node than the one seen.
-func Orphans(record *state.Node, seen kube.Sighting) []string {
+func Orphans(record *state.Node, seen kube.Lookup) []string {
 	var orphans []string
 	for _, incarnation := range append(slices.Clone(record.Former), record.Incarnation) {
 		if seen.Node == nil || seen.Node.UID != incarnation.UID {
@@ -105,8 +104,9 @@ func Orphans(record *state.Node, seen kube.Sighting) []string {
 }
 
 // Forget drops the former Nodes, once their sandboxes are gone.
-func Forget(record *state.Node) {
+func Forget(record *state.Node) *state.Node {
 	if record != nil {
 		record.Former = nil
 	}
+	return record
 }

@@ -1,0 +1,156 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"strconv"
+	"time"
+
+	urfave "github.com/urfave/cli/v2"
+	"golang.org/x/term"
+
+	"slipway/internal/cli"
+	"slipway/internal/cli/duration"
+	"slipway/internal/daemon"
+	"slipway/internal/host/shell"
+	"slipway/internal/host/systemd"
+	"slipway/internal/lifecycle"
+	"slipway/internal/lifecycle/drain"
+	"slipway/internal/lifecycle/notify"
+	"slipway/internal/lifecycle/state"
+)
+
+// flushTimeout is how long Events and Slack may take once the work is done.
+const flushTimeout = 2 * time.Second
+
+// withMachine makes a command's action of a function that changes a node's lifecycle.
+func withMachine(level strictness, action func(*urfave.Context, target, *lifecycle.Machine) error) urfave.ActionFunc {
+	return onNode(level, func(c *urfave.Context, t target) error {
+		settings, err := t.lifecycleSettings(c)
+		if err != nil {
+			return err
+		}
+		sinks, err := slackSinks(c, t.store)
+		if err := t.tolerate(err, "channel-id", "token", "token-file"); err != nil {
+			return err
+		}
+		if level != lenient { // SIGHUP must not make the daemon drain.
+			stop, err := cli.EndWithTerminal(c)
+			defer stop()
+			if err != nil {
+				return err
+			}
+		}
+		notifier := notify.New(append(sinks, notify.Events(t.client))...)
+		defer notifier.Close(flushTimeout)
+		return action(c, t, &lifecycle.Machine{
+			Settings: settings, Store: t.store, Cluster: t.client, Boot: t.boot, Notifier: notifier, Host: host{isDaemon: level == lenient},
+		})
+	})
+}
+
+// lifecycleSettings reads those of the flags that the command has.
+func (t target) lifecycleSettings(c *urfave.Context) (lifecycle.Settings, error) {
+	settings := lifecycle.Settings{
+		UncordonChecks: cli.List(c, "uncordon-check"), HealthCommands: cli.List(c, "health-command"),
+		APIPatience: cmp.Or(c.Duration("api-patience"), defaultAPIPatience), ControlPlane: c.Bool("control-plane"),
+		LockGroup: c.String("lock-group"), LockSlots: 1, ShutdownDeletes: c.String("delete") == string(daemon.DeleteAlways),
+		RebootCommand: c.String("reboot-command"), KubeletUnit: c.String("kubelet-unit"),
+	}
+	if c.IsSet("lock-slots") {
+		settings.LockSlots = c.Int("lock-slots")
+	}
+	if err := cmp.Or(checkLockGroup(settings.LockGroup), checkLockSlots(strconv.Itoa(settings.LockSlots))); err != nil {
+		return settings, cli.Usagef("%w", err)
+	}
+	hooks, err := parseHooks(cli.List(c, "hook"))
+	if err := t.tolerate(err, "hook"); err != nil {
+		return settings, err
+	}
+	settings.Hooks = hooks
+	settings.Rules, err = drainRules(c)
+	return settings, err
+}
+
+func drainRules(c *urfave.Context) (rules drain.Rules, err error) {
+	for flag, selectors := range map[string]*[]drain.Selector{"evict-last": &rules.Last, "never-evict": &rules.Stay} {
+		for _, text := range cli.List(c, flag) {
+			selector, err := drain.ParseSelector(text)
+			if err != nil {
+				return rules, cli.Usagef("--%s: %w", flag, err)
+			}
+			*selectors = append(*selectors, selector)
+		}
+	}
+	return rules, nil
+}
+
+// drainTimeout is --timeout, or else the machine's drain-timeout.
+func (t target) drainTimeout(c *urfave.Context) time.Duration {
+	if values := t.settings.Values["drain-timeout"]; !c.IsSet("timeout") && len(values) > 0 {
+		timeout, _ := duration.Parse(values[len(values)-1]) // The file's values are checked.
+		return timeout
+	}
+	return c.Duration("timeout")
+}
+
+// carryOut does a request. This machine's hooks and checks are not for another's Node.
+func (t target) carryOut(c *urfave.Context, machine *lifecycle.Machine, request state.Request) (lifecycle.Result, error) {
+	if t.store.Place == state.Elsewhere {
+		if len(machine.Hooks) > 0 && !t.settings.Applied("hook") {
+			return lifecycle.Result{}, t.requireHere("hooks are undone only by a node's own daemon")
+		}
+		machine.Hooks, machine.UncordonChecks = nil, nil
+	}
+	result, err := machine.Do(c.Context, request)
+	if result.Undo != nil && err == nil {
+		slog.Warn("What an earlier command left is not undone yet: " + result.Undo.Error())
+	}
+	return result, err
+}
+
+// withUndo adds to a request's failure that it could not be undone, if so.
+func withUndo(err, undo error) error {
+	if undo == nil {
+		return err
+	}
+	return errors.Join(err, errors.New("backing out is not finished: "+undo.Error()+
+		": the daemon goes on with it; without one, run 'slipway uncordon'"))
+}
+
+// host is the machine that we run on, which may have no systemd.
+type host struct{ isDaemon bool }
+
+func (host) Shell(ctx context.Context, command shell.Command) error {
+	command.Foreground = command.Foreground && term.IsTerminal(int(os.Stdin.Fd()))
+	return shell.Run(ctx, command)
+}
+
+func (host) Reboot(ctx context.Context) error { return systemd.Reboot(ctx) }
+
+func (host) GoingDown(ctx context.Context) bool { return systemd.GoingDown(ctx) }
+
+func (host) RestartUnit(ctx context.Context, unit string) error {
+	if !systemd.Running() {
+		slog.Warn("There is no systemd here: restart kubelet yourself")
+		return nil
+	}
+	return systemd.Restart(ctx, unit)
+}
+
+func (host) StopUnit(ctx context.Context, unit string) error {
+	if !systemd.Running() || unit == "" {
+		slog.Warn("There is no systemd here, or no --kubelet-unit: stop kubelet yourself, and keep it stopped")
+		return nil
+	}
+	return systemd.Stop(ctx, unit)
+}
+
+func (h host) Status(line string) {
+	if h.isDaemon {
+		systemd.Status(line)
+	}
+}

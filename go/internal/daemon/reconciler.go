@@ -1,0 +1,118 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+
+	"slipway/internal/host/logonce"
+	"slipway/internal/host/retry"
+	"slipway/internal/kube"
+	"slipway/internal/lifecycle"
+	"slipway/internal/lifecycle/state"
+)
+
+var idlePace = kube.Pace{Relist: 30 * time.Minute, MaxBackoff: 10 * time.Second}
+
+// reconciler looks after the Node between departures. It watches, and asks only when something changed.
+type reconciler struct {
+	*daemon
+	log logonce.Logger
+	// clear has the clean-up run beside the watch, since it waits for containers' grace periods.
+	clear chan struct{}
+	// missed is the deleted Node whose absence has been reported.
+	missed types.UID
+	// cluster is the one that last answered, which a new CA changes under the same Node.
+	cluster string
+	// sawNode is whether the Node has existed since the daemon started.
+	sawNode bool
+	// registrationDue fires when a kubelet that has just started should have registered.
+	registrationDue <-chan time.Time
+}
+
+func (d *daemon) reconcile(ctx context.Context) {
+	r := &reconciler{daemon: d, clear: make(chan struct{}, 1)}
+	if !r.awaitKubeconfig(ctx) {
+		return
+	}
+	d.workers.Go(func() { r.clearReplaced(ctx) })
+
+	updates := d.Machine.Cluster.FollowNode(ctx, idlePace)
+	backoff := func() func() time.Duration { return retry.Backoff(time.Second, idlePace.MaxBackoff) }
+	var node *corev1.Node
+	var again <-chan time.Time
+	for known, pauses := false, backoff(); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case update := <-updates:
+			if update.Err != nil {
+				r.log.Warn("Waiting for the API server: " + update.Err.Error())
+				continue
+			}
+			node, known = kube.Current(update), true
+			r.sawNode = r.sawNode || node != nil
+		case <-d.wake:
+		case <-again:
+		case <-r.registrationDue:
+		}
+		if !known {
+			continue
+		}
+		switch err := r.reconcileOnce(ctx, node); {
+		case err == nil:
+			again, pauses = nil, backoff()
+			r.log.Reset()
+		case ctx.Err() != nil:
+		case apierrors.IsConflict(err) || errors.As(err, new(*lifecycle.CheckError)): // That has been reported.
+			again = time.After(pauses())
+		default:
+			again = time.After(pauses())
+			r.log.Warn(err.Error())
+		}
+	}
+}
+
+func (r *reconciler) reconcileOnce(ctx context.Context, node *corev1.Node) error {
+	recordErr := r.record(ctx, node)
+	var markErr error
+	if node != nil {
+		markErr = r.Machine.Observe(ctx, node)
+	}
+	err := r.Machine.Settle(ctx)
+	if errors.Is(err, lifecycle.ErrWaiting) { // The watch will tell.
+		slog.Debug(err.Error())
+		err = nil
+	}
+	if node == nil && recordErr == nil {
+		r.reportAbsence(ctx)
+	}
+	return errors.Join(recordErr, markErr, err)
+}
+
+// reportAbsence says what to do about a Node that someone else has deleted.
+func (r *reconciler) reportAbsence(ctx context.Context) {
+	view, _ := r.store.View() // The daemon's loop deals with one that cannot be read.
+	if view.Record == nil || view.Record.UID == r.missed || view.Plan.Departing || r.store.HasLeft() {
+		return
+	}
+	last := view.Departure
+	if ours := last != nil && last.DeleteSent && last.NodeUID == view.Record.UID; ours && r.restartsKubelet(last, view) {
+		return
+	}
+	if !r.awaitsRegistration(ctx) {
+		r.missed = view.Record.UID
+		slog.Warn(fmt.Sprintf("Node %s does not exist, and kubelet registers only when it starts: restart kubelet to rejoin", r.store.Node))
+	}
+}
+
+// restartsKubelet reports whether kubelet starts anew after a departure that deleted the Node: by a boot, or by its undo.
+func (r *reconciler) restartsKubelet(last *state.Departure, view state.View) bool {
+	return last.BootID != view.BootID || r.Machine.KubeletUnit != ""
+}

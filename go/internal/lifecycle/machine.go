@@ -1,0 +1,97 @@
+package lifecycle
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"slipway/internal/host/boot"
+	"slipway/internal/host/shell"
+	"slipway/internal/kube"
+	"slipway/internal/lifecycle/drain"
+	"slipway/internal/lifecycle/notify"
+	"slipway/internal/lifecycle/state"
+)
+
+// Machine carries out one Node's lifecycle, for one process.
+type Machine struct {
+	Settings
+	Store    *state.Store
+	Cluster  kube.Cluster
+	Host     Host
+	Boot     boot.Boot
+	Notifier interface{ Notify(notify.Event) }
+
+	unsaved sync.Once
+}
+
+// Settings are the operator's choices.
+type Settings struct {
+	Rules drain.Rules
+	Hooks []Hook
+	// UncordonChecks must pass after a boot before the cordon is lifted, and HealthCommands before the slot is given back.
+	UncordonChecks, HealthCommands []string
+	// KeepCordon leaves the cordon of a machine that has gone down, or was about to, for an operator to lift.
+	KeepCordon bool
+	// APIPatience is how long an API server that does not answer may delay a departure, in all.
+	APIPatience time.Duration
+	// ControlPlane says that the Node must never be deleted, whatever its labels.
+	ControlPlane bool
+	// LockGroup, if set, is the group of the fleet lock in which the node takes one of LockSlots.
+	LockGroup string
+	LockSlots int
+	// ShutdownDeletes says that the daemon deletes the Node at a shutdown, which the fleet lock must know.
+	ShutdownDeletes bool
+	// RebootCommand, if set, is run in place of asking logind.
+	RebootCommand string
+	KubeletUnit   string
+}
+
+// Host is the machine that the process runs on.
+type Host interface {
+	Shell(ctx context.Context, command shell.Command) error
+	// Reboot asks for a reboot, and GoingDown reports whether any shutdown has begun.
+	Reboot(ctx context.Context) error
+	GoingDown(ctx context.Context) bool
+	RestartUnit(ctx context.Context, unit string) error
+	StopUnit(ctx context.Context, unit string) error
+	// Status is told in one line what the departure is doing.
+	Status(line string)
+}
+
+func (m *Machine) name() string { return m.Store.Node }
+
+func (m *Machine) now() time.Duration { return m.Store.Clock() }
+
+// elsewhere reports whether the Node is another machine's.
+func (m *Machine) elsewhere() bool { return m.Store.Place == state.Elsewhere }
+
+// note reports a transition that could not be stored. A full disk stops nothing that has begun.
+func (m *Machine) note(err error) {
+	if err != nil {
+		m.unsaved.Do(func() { slog.Error("Going on, but this could not be resumed or undone after a crash: " + err.Error()) })
+	}
+}
+
+var controlPlaneLabels = []string{
+	"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master", "node-role.kubernetes.io/etcd",
+}
+
+// IsControlPlane reports whether a Node's labels make it part of the control plane or of etcd.
+func IsControlPlane(node *corev1.Node) bool {
+	return slices.ContainsFunc(controlPlaneLabels, func(label string) bool {
+		_, has := node.Labels[label]
+		return has
+	})
+}
+
+func idsOf(requests []*state.Request) (ids []string) {
+	for _, request := range requests {
+		ids = append(ids, request.ID)
+	}
+	return ids
+}

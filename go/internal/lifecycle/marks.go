@@ -1,0 +1,64 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"slipway/internal/lifecycle/cordon"
+	"slipway/internal/lifecycle/state"
+)
+
+// releasedRebootLease is how long the cordon of a reboot by the first release stands, whose mark gives no time.
+const releasedRebootLease = time.Hour
+
+// adoptedStep is the position of a request that another machine carries out.
+const adoptedStep = "adopted"
+
+// Observe is told of the Node at each change. It makes a request of a mark that no stored one explains, so that
+// this is undone like any other: one of the first release, of a desk, or from before the state was lost.
+func (m *Machine) Observe(ctx context.Context, node *corev1.Node) error {
+	view, err := m.Store.View()
+	if err != nil {
+		return err
+	}
+	mark, marked := cordon.Marked(node)
+	if !marked || cordon.Stale(node) {
+		_, err := m.Store.Withdraw("its cordon was lifted", func(r *state.Request) bool { return r.Step == adoptedStep })
+		m.note(err)
+	}
+	explained := len(view.Find(func(r *state.Request) bool { return r.Owing(state.OwesCordon) })) > 0
+	switch {
+	case !marked:
+	case cordon.Stale(node) && !view.Plan.Departing:
+		_, err = cordon.Lift(ctx, m.Cluster, node)
+	case cordon.Stale(node) || mark.Held() || view.Requests[mark.Request] != nil:
+	case m.isLeased(mark) && (!explained || mark.Request != ""):
+		lease := cmp.Or(time.Duration(mark.Seconds)*time.Second, releasedRebootLease)
+		request := adopted(mark)
+		request.Lasting, request.Expires, request.Step = true, view.Now+lease, adoptedStep
+		request.Owes = append(request.Owes, state.OwesSlot)
+		m.note(m.Store.Add(request))
+	case !explained && !m.KeepCordon:
+		request := adopted(mark)
+		request.Over, request.Forced, request.BootID = true, true, cmp.Or(mark.BootID, "unknown")
+		m.note(m.Store.Add(request))
+	}
+	return err
+}
+
+// isLeased reports whether a mark is that of a reboot which is still to come. A desk knows of no soft-reboot.
+func (m *Machine) isLeased(mark cordon.Mark) bool {
+	return mark.Reason == state.Reboot && slices.Contains([]string{m.Store.BootID, m.Boot.Kernel}, mark.BootID)
+}
+
+func adopted(mark cordon.Mark) state.Request {
+	return state.Request{
+		ID: cmp.Or(strings.TrimSpace(mark.Request), state.ReleasedPrefix+newID()), Kind: state.Kind(mark.Reason),
+		Traits: state.Traits{Trigger: mark.Reason}, Outcome: state.Clean, Owes: []state.Debt{state.OwesCordon},
+	}
+}

@@ -1,0 +1,33 @@
+package lifecycle
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"slipway/internal/host/shell"
+)
+
+// minRebootLimit is the least time that a reboot command gets.
+const minRebootLimit = 10 * time.Second
+
+func (r *run) rebootLimit() time.Duration { return max(r.request.Timeout, minRebootLimit) }
+
+func (r *run) reboot(ctx context.Context) error {
+	if r.plan.ShuttingDown {
+		slog.Info("The machine is going down already")
+		return nil
+	}
+	slog.Info("Rebooting")
+	if r.RebootCommand == "" {
+		if err := r.Host.Reboot(ctx); err != nil {
+			return fmt.Errorf("logind will not reboot: %w: run this as root, and see 'systemd-inhibit --list'", err)
+		}
+		return nil
+	}
+	if err := r.Host.Shell(ctx, shell.Command{Line: r.RebootCommand, Timeout: r.rebootLimit(), Foreground: true}); err != nil {
+		return fmt.Errorf("--reboot-command failed: %w", err)
+	}
+	return nil
+}
