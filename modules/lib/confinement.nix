@@ -26,7 +26,7 @@ let
   };
   defaults = settings: lib.mapAttrs (_: lib.mkDefault) (common // settings);
 in
-{
+rec {
   # For a unit that speaks to the API server. Its kubeconfig may name another user's key, or a
   # plugin.
   online = defaults {
@@ -42,4 +42,20 @@ in
     PrivateNetwork = true;
     RestrictAddressFamilies = "AF_UNIX";
   };
+
+  # For an online unit that runs these commands of the operator's. Only the operator knows what they
+  # need, so with any it has no sandbox.
+  forCommands =
+    commands:
+    if commands == [ ] then
+      {
+        path = [ ];
+        serviceConfig = online;
+      }
+    else
+      {
+        path = [ "/run/current-system/sw" ];
+        # SIGTERM goes to the program alone, which knows whether a command should be cut short.
+        serviceConfig.KillMode = lib.mkDefault "mixed";
+      };
 }

@@ -12,6 +12,15 @@ let
   confinement = import ../lib/confinement.nix { inherit lib; };
 
   command = args: utils.escapeSystemdExecArgs ([ (lib.getExe' scuttle.package "slipway") ] ++ args);
+
+  hooks = lib.attrValues scuttle.hooks;
+  returnAccess = confinement.forCommands (cfg.healthCommands ++ scuttle.uncordonChecks);
+  rebootAccess = confinement.forCommands (hooks ++ scuttle.uncordonChecks);
+
+  # A reboot that is stopped tries to back out for 30 s, and each undo has a limit of its own.
+  undoTime = lib.foldl' (sum: hook: sum + (if hook.undo == null then 0 else hook.timeout)) 0 hooks;
+  # This covers the last try, which may begin as that time ends.
+  margin = 60;
 in
 {
   imports = [
@@ -24,10 +33,9 @@ in
       description = "Return of the node's slot in the fleet lock";
       wantedBy = [ "multi-user.target" ];
       after = [ "scuttle.service" ];
-      path = [ "/run/current-system/sw" ];
+      inherit (returnAccess) path;
       startLimitIntervalSec = 0;
-      # Only the operator knows what a health command needs.
-      serviceConfig = lib.optionalAttrs (cfg.healthCommands == [ ]) confinement.online // {
+      serviceConfig = returnAccess.serviceConfig // {
         # No boot or deploy waits for the node's health.
         Type = "exec";
         ExecStart = command (
@@ -36,10 +44,12 @@ in
             "return"
           ]
           ++ map (line: "--health-command=${line}") cfg.healthCommands
+          ++ map (line: "--uncordon-check=${line}") scuttle.uncordonChecks
         );
         RemainAfterExit = true;
         Restart = "on-failure";
         RestartSec = 10;
+        StateDirectory = "slipway";
       };
     };
 
@@ -48,9 +58,11 @@ in
       after = [ "scuttle.service" ];
       # A deploy must neither start a drain nor back one out.
       restartIfChanged = false;
-      serviceConfig = confinement.online // {
+      inherit (rebootAccess) path;
+      serviceConfig = rebootAccess.serviceConfig // {
         Type = "exec";
         StateDirectory = "slipway";
+        TimeoutStopSec = 30 + undoTime + margin;
         ExecStart = command (
           [ "reboot" "--if-needed" ]
           ++ map (text: "--window=${text}") cfg.timer.windows

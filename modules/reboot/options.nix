@@ -34,7 +34,7 @@ in
       example = [ "zpool status -x | grep -q healthy" ];
       description = ''
         Shell commands that must pass after a reboot, each within a minute, before the next node may
-        go.
+        go. They run once the node is uncordoned: `scuttle.uncordonChecks` run before.
       '';
     };
 

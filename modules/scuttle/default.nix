@@ -13,6 +13,7 @@ let
   slipway = config.services.slipway;
   cfg = slipway.scuttle;
   confinement = import ../lib/confinement.nix { inherit lib; };
+  flags = import ./flags.nix { inherit config lib; };
 
   # What encloses a deadline leaves this much time to report on it.
   margin = 30;
@@ -30,54 +31,22 @@ let
   runtime = lib.optional (cfg.criService != null) cfg.criService;
   bundled = cfg.criService == cfg.kubeletService;
 
-  # NixOS gives a control plane's Node no label, so only the configuration can tell.
-  isControlPlane =
-    config.services.kubernetes.apiserver.enable
-    || config.services.etcd.enable
-    || (config.services.k3s.enable && config.services.k3s.role == "server")
-    || (config.services.rke2.enable && config.services.rke2.role == "server");
-
-  given = lib.filterAttrs (_: value: value != null && value != [ ]);
-
-  # A departure follows these whichever process carries it out.
-  departureFlags = given {
-    control-plane = if isControlPlane then true else null;
-    evict-last = cfg.evictLast;
-    never-evict = cfg.neverEvict;
-    lock-group = if slipway.reboot.enable then slipway.reboot.group else null;
-    lock-slots = if slipway.reboot.enable then toString slipway.reboot.slots else null;
-    channel-id = cfg.slack.channelId;
-    token-file = cfg.slack.tokenFile;
-    webhook-file = cfg.slack.webhookFile;
-  };
-
-  metricsHost =
-    let
-      inherit (cfg.metrics) address;
-    in
-    if lib.hasInfix ":" address then "[${address}]" else address;
-
-  daemonFlags = given {
-    kubelet-unit = cfg.kubeletService;
-    drain-timeout = "${toString cfg.drainTimeout}s";
-    inherit (cfg) uncordon drain delete;
-    platform = if cfg.platform == "none" then null else cfg.platform;
-    rebalance = if cfg.rebalance then true else null;
-    metadata-url = cfg.metadataUrl;
-    metrics-address =
-      if cfg.metrics.enable then "${metricsHost}:${toString cfg.metrics.port}" else null;
-  };
+  toText =
+    value:
+    if lib.isBool value || (lib.isAttrs value && !lib.isStringLike value) then
+      builtins.toJSON value
+    else
+      value;
 
   toArgs =
-    flags:
+    set:
     lib.concatLists (
       lib.mapAttrsToList (
-        name: values:
-        map (value: "--${name}=${if lib.isBool value then lib.boolToString value else value}") (
-          lib.toList values
-        )
-      ) flags
+        name: values: map (value: "--${name}=${toText value}") (lib.toList values)
+      ) set
     );
+
+  daemonAccess = confinement.forCommands (lib.attrValues cfg.hooks ++ cfg.uncordonChecks);
 
   command =
     name: args:
@@ -85,13 +54,8 @@ let
       [
         (lib.getExe' cfg.package "slipway")
         name
-        "--node=${cfg.nodeName}"
-        "--kubeconfig=${lib.defaultTo "" cfg.kubeconfigPath}"
-        "--cri-socket=${cfg.criSocket}"
-        "--log-level=${cfg.logLevel}"
       ]
-      ++ lib.optional (cfg.criService != null) "--cri-unit=${cfg.criService}"
-      ++ lib.optional (!cfg.clearPodsOnDelete) "--keep-sandboxes"
+      ++ toArgs flags.node
       ++ args
     );
 
@@ -107,25 +71,15 @@ in
   imports = [
     ./checks.nix
     ./cycles.nix
+    ./hooks.nix
     ./leave.nix
     ./options.nix
     ./other-kubelets.nix
+    ./settings.nix
   ];
 
   config = lib.mkIf cfg.enable {
     environment.systemPackages = [ cfg.package ];
-
-    # The defaults of commands that an operator types on the node.
-    environment.etc."slipway/flags.json".text = builtins.toJSON (
-      departureFlags
-      // given {
-        node = cfg.nodeName;
-        kubeconfig = cfg.kubeconfigPath;
-        cri-socket = cfg.criSocket;
-        keep-sandboxes = if cfg.clearPodsOnDelete then null else true;
-        inherit (daemonFlags) kubelet-unit drain-timeout delete;
-      }
-    );
 
     systemd.services.scuttle = {
       description = "Node drain at shutdown";
@@ -145,10 +99,11 @@ in
       # A restart keeps the inhibitor in systemd's descriptor store, where a stop would drop it.
       stopIfChanged = false;
       startLimitIntervalSec = 0;
-      serviceConfig = confinement.online // {
+      inherit (daemonAccess) path;
+      serviceConfig = daemonAccess.serviceConfig // {
         Type = "notify";
         ExecStart = command "scuttle" (
-          [ "--shutdown-only" ] ++ toArgs daemonFlags ++ toArgs departureFlags ++ cfg.extraArgs
+          [ "--shutdown-only" ] ++ toArgs flags.daemon ++ toArgs flags.departure ++ cfg.extraArgs
         );
         Restart = "always";
         RestartSec = 1;

@@ -9,6 +9,21 @@ let
         && !(unit.serviceConfig ? SystemCallFilter)
       ) config.systemd.services
     );
+  withSystemPath =
+    config:
+    lib.filter (name: lib.elem "/run/current-system/sw" config.systemd.services.${name}.path) [
+      "scuttle"
+      "scuttle-clear-pods"
+      "slipway-reboot"
+      "slipway-return"
+    ];
+  frees = units: slipway: {
+    module = {
+      imports = [ everything ];
+      services = { inherit slipway; };
+    };
+    check = config: unconfined config == units && withSystemPath config == units;
+  };
   everything = {
     imports = [ worker ];
     services.slipway = {
@@ -24,16 +39,29 @@ let
   };
 in
 {
-  "every unit has a sandbox" = {
-    module = everything;
-    check = config: unconfined config == [ ];
+  "every unit has a sandbox" = frees [ ] { };
+
+  "health commands run outside one" = frees [ "slipway-return" ] {
+    reboot.healthCommands = [ "zpool status -x" ];
   };
 
-  "health commands run outside one" = {
-    module = {
-      imports = [ everything ];
-      services.slipway.reboot.healthCommands = [ "zpool status -x" ];
-    };
-    check = config: unconfined config == [ "slipway-return" ];
+  "hooks run outside one" = frees [ "scuttle" "slipway-reboot" ] {
+    scuttle.hooks.noout.run = "ceph osd set noout";
+  };
+
+  "uncordon checks run outside one" = frees [ "scuttle" "slipway-reboot" "slipway-return" ] {
+    scuttle.uncordonChecks = [ "zpool status -x" ];
+  };
+
+  "every unit of the lifecycle can write the state" = {
+    module = everything;
+    check =
+      config:
+      lib.all (name: config.systemd.services.${name}.serviceConfig.StateDirectory == "slipway") [
+        "scuttle"
+        "scuttle-clear-pods"
+        "slipway-reboot"
+        "slipway-return"
+      ];
   };
 }
