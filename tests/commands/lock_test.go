@@ -1,11 +1,9 @@
 package commands
 
 import (
+	"fmt"
 	"net/http"
-	"os"
 	"path/filepath"
-	"strings"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -15,45 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"slipway/tests/lab"
-	"slipway/tests/lab/checkout"
 )
-
-var lockManifest sync.Once
-
-// inFleet makes nodes of one group in the fleet lock. These tests share it, so they do not run in parallel.
-func inFleet(t testing.TB, count int) (fleet []*node) {
-	t.Helper()
-	for range count {
-		fleet = append(fleet, makeNode(t))
-	}
-	n := fleet[0]
-	lockManifest.Do(func() {
-		assert.Contains(t, n.expect(1, "lock status"), "apply Slipway's manifests/reboot-lock.yaml")
-		n.Kubectl(t, "apply", "-f", checkout.Path("manifests", "reboot-lock.yaml"))
-		n.until("the lock's RBAC", func() bool { return n.run("lock status").Code == 0 })
-	})
-	n.Kubectl(t, "--namespace=kube-system", "patch", "configmap", "slipway-reboot", "--patch", `{"data": null}`)
-	return fleet
-}
-
-func (n *node) holdsSlot() bool { return n.HoldsSlot(n.t, n.name) }
-
-// rebootFlags make a reboot only leave a file behind, and rebooted tells whether it has.
-func (n *node) rebootFlags(more ...string) []string {
-	return append([]string{"--reboot-command", "touch " + n.stateDir + "/rebooted"}, more...)
-}
-
-func (n *node) rebooted() bool { return os.Remove(n.stateDir+"/rebooted") == nil }
-
-// nextBoot makes all that is stored look as though the machine had rebooted since.
-func (n *node) nextBoot() {
-	n.t.Helper()
-	age := func(text string) []byte { return []byte(strings.ReplaceAll(text, thisBoot(n.t), "the-last-boot")) }
-	state := filepath.Join(n.stateDir, "state.json")
-	lab.WriteFile(n.t, state, age(lab.ReadFile(n.t, state).Text))
-	objects := n.Kubectl(n.t, "--namespace=kube-system", "get", "--output=yaml", "configmap/slipway-reboot", "node/"+n.name)
-	n.Kubectl(n.t, "replace", "-f", lab.WriteFile(n.t, filepath.Join(n.t.TempDir(), "objects.yaml"), age(objects)))
-}
 
 func TestRebootKeepsItsSlotUntilTheNodeIsBackAndHealthy(t *testing.T) {
 	fleet := inFleet(t, 2)
@@ -151,17 +111,24 @@ func TestGroupsHaveTheirOwnSlotsAndControlPlanesOne(t *testing.T) {
 	assert.Contains(t, fleet[5].expect(0, "lock status"), "Group control-plane: one of 1 slots is held by "+fleet[4].name)
 }
 
-func TestAWaiterThatDiesForfeitsItsTurn(t *testing.T) {
-	t.Parallel() // So it runs only once the others that share the lock have ended.
-	fleet := inFleet(t, 3)
-	fleet[0].expect(0, "lock take")
-	dying := fleet[1].start("lock take")
-	dying.WaitForLog(t, "with 0 waiting ahead")
-	next := fleet[2].start("lock take")
-	next.WaitForLog(t, "with 1 waiting ahead")
-	dying.Kill()
-	fleet[0].expect(0, "lock release")
+func TestWaitersThatDieForfeitTheirTurnsTogether(t *testing.T) {
+	fleet := ownFleet(t, 5)
+	holder, last := fleet[0], fleet[4]
+	holder.expect(0, "lock take")
+	var dying []*lab.Process
+	for ahead, n := range fleet[1:4] {
+		dying = append(dying, n.start("lock take"))
+		dying[ahead].WaitForLog(t, fmt.Sprintf("with %d waiting ahead", ahead))
+	}
+	next := last.start("lock take")
+	next.WaitForLog(t, "with 3 waiting ahead")
+	for _, waiter := range dying {
+		waiter.Kill()
+	}
+	holder.expect(0, "lock release")
 	assert.Zero(t, next.Wait(t))
+	assert.NotRegexp(t, "[12] waiting ahead", next.Log(), "they were dropped one by one")
+	assert.Empty(t, last.line())
 }
 
 func TestAPauseStopsTheWholeFleet(t *testing.T) {

@@ -5,7 +5,9 @@ package commands
 import (
 	"context"
 	"os"
+	"os/signal"
 	"sync"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -24,6 +26,9 @@ func TestMain(m *testing.M) {
 		defer os.RemoveAll(scratch)
 		for _, name := range []string{"KUBECONFIG", "HOSTNAME", "NOTIFY_SOCKET", "JOURNAL_STREAM", "NO_COLOR"} {
 			_ = os.Unsetenv(name)
+		}
+		if signal.Ignored(syscall.SIGHUP) { // As under nohup. The programs would inherit that.
+			signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
 		}
 		return m.Run()
 	})

@@ -3,6 +3,7 @@ package commands
 import (
 	"encoding/json"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -34,6 +35,13 @@ type node struct {
 	kubeconfig string
 	stateDir   string
 	socket     string
+	// env is added to each command's environment.
+	env []string
+	// proxy is the address of what stands between it and the API server, if anything does, and fault what that does.
+	proxy string
+	fault *atomic.Pointer[fault]
+	// lockNamespace is where its fleet lock really is.
+	lockNamespace string
 }
 
 // newNode makes a Node for a test, which then runs beside the others.
@@ -46,6 +54,7 @@ func newNode(t *testing.T) *node {
 func makeNode(t testing.TB) *node {
 	t.Helper()
 	n := &node{ControlPlane: cluster(t), t: t, name: fmt.Sprintf("node-%d", nodes.Add(1)), stateDir: filepath.Join(t.TempDir(), "state"), socket: "/nonexistent"}
+	n.lockNamespace = metav1.NamespaceSystem
 	n.credential = n.CA.Client(t, "system:node:"+n.name, "system:nodes", mayDelete)
 	n.kubeconfig = lab.WriteKubeconfig(t, n.Server, n.CA.Cert, n.credential)
 	_, err := n.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: n.name}}, metav1.CreateOptions{})
@@ -111,7 +120,7 @@ func (n *node) args(command string, flags ...string) []string {
 
 func (n *node) run(command string, flags ...string) lab.Result {
 	n.t.Helper()
-	return lab.Run(n.t, "slipway", n.args(command, flags...)...)
+	return lab.Run(n.t, "env", slices.Concat(n.env, []string{lab.Tool(n.t, "slipway")}, n.args(command, flags...))...)
 }
 
 // expect runs a command that must exit with a code, and returns all that it printed.
@@ -130,12 +139,29 @@ func (n *node) json(command string, flags ...string) (result map[string]any) {
 }
 
 func (n *node) command(command string, flags ...string) *exec.Cmd {
-	return exec.Command(lab.Tool(n.t, "slipway"), n.args(command, flags...)...)
+	cmd := exec.Command(lab.Tool(n.t, "slipway"), n.args(command, flags...)...)
+	cmd.Env = append(os.Environ(), n.env...)
+	return cmd
 }
 
 func (n *node) start(command string, flags ...string) *lab.Process {
 	n.t.Helper()
 	return lab.Start(n.t, n.command(command, flags...))
+}
+
+// startBlocked starts a command, and waits until a budget holds up its drain.
+func (n *node) startBlocked(command string, flags ...string) *lab.Process {
+	n.t.Helper()
+	process := n.start(command, flags...)
+	process.WaitForLog(n.t, "is blocked")
+	return process
+}
+
+// settings gives the node's commands a file of flags, and returns its path.
+func (n *node) settings(text string) string {
+	path := lab.WriteFile(n.t, filepath.Join(n.t.TempDir(), "flags.json"), []byte(text))
+	n.env = append(slices.Clone(n.env), "SLIPWAY_FLAGS="+path)
+	return path
 }
 
 // daemon starts the daemon, and waits until it has recorded the Node.
@@ -154,4 +180,13 @@ func (n *node) until(what string, done func() bool) {
 func (n *node) untilStatusSays(text string) {
 	n.t.Helper()
 	n.until("the status to say "+text, func() bool { return strings.Contains(n.run("status").Stdout, text) })
+}
+
+func (n *node) untilClosed(what string, channel <-chan struct{}) {
+	n.t.Helper()
+	select {
+	case <-channel:
+	case <-time.After(2 * time.Minute):
+		n.t.Fatal("waited in vain for " + what)
+	}
 }

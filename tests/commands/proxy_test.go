@@ -2,12 +2,15 @@ package commands
 
 import (
 	"crypto/tls"
+	"fmt"
 	"io"
 	"log"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"strings"
+	"sync/atomic"
 
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/rest"
@@ -31,6 +34,12 @@ func (n *node) interpose(handle fault) {
 	})
 	require.NoError(n.t, err)
 
+	direct := api.Director
+	api.Director = func(r *http.Request) {
+		direct(r)
+		r.URL.Path = strings.Replace(r.URL.Path, "/kube-system/configmaps/", "/"+n.lockNamespace+"/configmaps/", 1)
+	}
+
 	serving := n.CA.Server(n.t, "127.0.0.1")
 	certificate, err := tls.X509KeyPair(serving.Cert, serving.Key)
 	require.NoError(n.t, err)
@@ -41,7 +50,54 @@ func (n *node) interpose(handle fault) {
 		proxy.CloseClientConnections()
 		proxy.Close()
 	})
-	n.kubeconfig = lab.WriteKubeconfig(n.t, proxy.URL, n.CA.Cert, n.credential)
+	n.proxy, n.kubeconfig = proxy.URL, lab.WriteKubeconfig(n.t, proxy.URL, n.CA.Cert, n.credential)
+}
+
+// inflict has the node's requests meet a fault from now on, or none. It reaches only commands that began after its first call.
+func (n *node) inflict(handle fault) {
+	n.t.Helper()
+	if handle == nil {
+		handle = func(w http.ResponseWriter, r *http.Request, api http.Handler) { api.ServeHTTP(w, r) }
+	}
+	if n.fault == nil {
+		n.fault = new(atomic.Pointer[fault])
+		n.interpose(func(w http.ResponseWriter, r *http.Request, api http.Handler) { (*n.fault.Load())(w, r, api) })
+	}
+	n.fault.Store(&handle)
+}
+
+// refuse answers the requests that match with an error, and returns their count.
+func (n *node) refuse(code int, matches func(*http.Request) bool) *atomic.Int64 {
+	var count atomic.Int64
+	n.inflict(func(w http.ResponseWriter, r *http.Request, api http.Handler) {
+		if !matches(r) {
+			api.ServeHTTP(w, r)
+			return
+		}
+		count.Add(1)
+		writeStatus(w, code)
+	})
+	return &count
+}
+
+func everything(*http.Request) bool { return true }
+
+func writesNode(r *http.Request) bool {
+	return r.Method != http.MethodGet && strings.Contains(r.URL.Path, "/nodes/")
+}
+
+func writesLock(r *http.Request) bool {
+	return r.Method != http.MethodGet && strings.Contains(r.URL.Path, "/configmaps/")
+}
+
+func evicts(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/eviction") }
+
+// writeStatus fails a request as the API server would.
+func writeStatus(w http.ResponseWriter, code int) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(code)
+	_, _ = fmt.Fprintf(w, `{"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": %d, "reason": %q, "message": %q}`, code,
+		map[int]string{401: "Unauthorized", 403: "Forbidden", 404: "NotFound", 410: "Expired", 429: "TooManyRequests"}[code], http.StatusText(code))
 }
 
 // cutOff gives the node a kubeconfig whose server refuses connections.

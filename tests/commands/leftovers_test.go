@@ -1,0 +1,79 @@
+package commands
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+func (n *node) statePath() string { return filepath.Join(n.stateDir, "state.json") }
+
+func (n *node) hasLeft() bool { return exists(filepath.Join(n.stateDir, "left")) }
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// debts returns what the stored requests have yet to undo.
+func (n *node) debts() (debts []string) {
+	var state struct {
+		Requests map[string]struct {
+			Kind string
+			Owes []string
+		}
+	}
+	if text, err := os.ReadFile(n.statePath()); err == nil {
+		require.NoError(n.t, json.Unmarshal(text, &state))
+	}
+	for _, request := range state.Requests {
+		if len(request.Owes) > 0 {
+			debts = append(debts, fmt.Sprintf("a %s that owes %v", request.Kind, request.Owes))
+		}
+	}
+	return debts
+}
+
+// marked reports whether a Node has Slipway's annotations or label. Nothing else gives it any here.
+func marked(object *corev1.Node) bool { return len(object.Annotations)+len(object.Labels) > 0 }
+
+// leftovers returns all that departures have left on the Node, in a lock of the test's own and in the state.
+func (n *node) leftovers() []string {
+	left := n.debts()
+	if object := n.object(); object.Spec.Unschedulable || marked(object) {
+		left = append(left, fmt.Sprint("the cordon ", object.Annotations))
+	}
+	if n.lockNamespace == metav1.NamespaceSystem {
+		return left
+	}
+	if n.holdsSlot() {
+		left = append(left, "the slot")
+	}
+	if slices.Contains(n.line(), n.name) {
+		left = append(left, "the place in line")
+	}
+	return left
+}
+
+func (n *node) untilNothingIsLeft() {
+	n.t.Helper()
+	for start := time.Now(); len(n.leftovers()) > 0 && time.Since(start) < 2*time.Minute; {
+		time.Sleep(100 * time.Millisecond)
+	}
+	require.Empty(n.t, n.leftovers())
+}
+
+// staysCordoned gives a daemon some turns in which to do wrong. Nothing says when it has decided not to.
+func (n *node) staysCordoned() {
+	n.t.Helper()
+	time.Sleep(2 * time.Second)
+	assert.True(n.t, n.cordoned())
+}
