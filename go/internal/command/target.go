@@ -101,7 +101,7 @@ func (t target) checkKubeconfig() error {
 }
 
 // find returns the Node, and works out whether it is this machine's. One that does not exist, or is another's, is a
-// fault of configuration. An API server that is starting or overloaded is waited for.
+// fault of configuration. An API server that is starting, overloaded or silent is waited for.
 func (t target) find(c *urfave.Context) (node *corev1.Node, err error) {
 	if err := t.checkKubeconfig(); err != nil {
 		return nil, err
@@ -116,7 +116,8 @@ func (t target) find(c *urfave.Context) (node *corev1.Node, err error) {
 			node, err = kube.Node(ctx, t.client)
 			return err
 		})
-		if refused = retry.IsPermanent(err) || apierrors.IsUnauthorized(err); refused || !errors.As(err, new(*apierrors.StatusError)) {
+		passing := errors.As(err, new(*apierrors.StatusError)) || errors.Is(err, context.DeadlineExceeded)
+		if refused = retry.IsPermanent(err) || apierrors.IsUnauthorized(err); refused || !passing {
 			return retry.Permanent(err)
 		}
 		log.Info("Waiting for the API server, which is not ready")
