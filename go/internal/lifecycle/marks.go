@@ -37,6 +37,10 @@ func (m *Machine) Observe(ctx context.Context, node *corev1.Node) error {
 	case cordon.Stale(node) && !view.Plan.Departing:
 		_, err = cordon.Lift(ctx, m.Cluster, node)
 	case cordon.Stale(node) || mark.Held() || view.Requests[mark.Request] != nil:
+	case m.isLeased(mark) && slices.Contains(view.Forgotten, mark.Request):
+		request := adopted(mark)
+		request.Over = true
+		m.note(m.Store.Add(request))
 	case m.isLeased(mark) && (!explained || mark.Request != ""):
 		lease := cmp.Or(time.Duration(mark.Seconds)*time.Second, releasedRebootLease)
 		request := adopted(mark)

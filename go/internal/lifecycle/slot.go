@@ -131,6 +131,7 @@ func (s *settlement) leaveLine(ctx context.Context) error {
 		if r.End(s.name(), func(p lock.Purpose) bool { return slices.Contains(unused, p.Request) }); !waits {
 			r.Dequeue(s.name())
 		}
+		r.Fence = newID() // Its last write may not have landed yet.
 	})
 	if s.lineErr == nil {
 		s.note(s.Store.Pay(idsOf(debtors), state.OwesPlace))

@@ -32,6 +32,7 @@ const (
 	lockKey   = "lock"
 	pausedKey = "paused"
 	slotsKey  = "slots"
+	fenceKey  = "fence"
 )
 
 // ErrUnusable means that the lock is absent, refused or damaged.
@@ -44,6 +45,8 @@ type Record struct {
 	Paused  string   `json:"paused,omitempty"`
 	Holders []Holder `json:"holders"`
 	Queue   []Waiter `json:"queue"`
+	// Fence means nothing. A new value makes a write, which fails every earlier one that is still on its way.
+	Fence string `json:"-"`
 }
 
 // Holder is a node with a slot.
@@ -87,7 +90,7 @@ func (r *Record) Dequeue(node string) {
 }
 
 func parse(object *corev1.ConfigMap) (Record, error) {
-	record := Record{Version: version, Holders: []Holder{}, Queue: []Waiter{}}
+	record := Record{Version: version, Holders: []Holder{}, Queue: []Waiter{}, Fence: object.Data[fenceKey]}
 	if text := strings.TrimSpace(object.Data[lockKey]); text != "" {
 		if err := json.Unmarshal([]byte(text), &record); record.Version > version {
 			return record, retry.Permanent(fmt.Errorf("%w: a newer Slipway wrote it, in format %d: upgrade this node", ErrUnusable, record.Version))
@@ -131,6 +134,9 @@ func (r Record) clone() Record {
 func (r Record) write(data map[string]string) error {
 	if data[pausedKey] = r.Paused; r.Paused == "" {
 		delete(data, pausedKey)
+	}
+	if r.Fence != "" {
+		data[fenceKey] = r.Fence
 	}
 	stored, slots := r.clone(), map[string]storedSlot{}
 	stored.Paused = ""

@@ -144,6 +144,13 @@ func (l *Lifecycle) members() []*Request {
 	return l.Find(func(r *Request) bool { return !r.Over && l.recordOf(r) != nil })
 }
 
+func (l *Lifecycle) forget(r *Request) {
+	const remembered = 4
+	if delete(l.Requests, r.ID); r.Trigger == Reboot && r.Owner != "" && r.Departure != 0 {
+		l.Forgotten = append(l.Forgotten[max(len(l.Forgotten)+1-remembered, 0):], r.ID)
+	}
+}
+
 func (l *Lifecycle) add(r Request) {
 	if l.Requests == nil {
 		l.Requests = map[string]*Request{}

@@ -81,7 +81,7 @@ func (s *Store) view(stored *State) View {
 		case r.Over && (owned || len(r.Owes) > 0):
 			continue
 		case r.Over || r.Kind == "": // Without a kind it is the rest of one, from a write that had failed.
-			delete(v.Requests, r.ID)
+			v.forget(r)
 		case r.BootID != s.BootID:
 			r.Over = true
 		case r.Lasting && r.Expires != 0 && v.Now > r.Expires && !v.shuttingDown():
