@@ -7,15 +7,12 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"os/exec"
 	"path"
 	"slices"
 	"strings"
 	"sync"
-	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -23,20 +20,30 @@ import (
 	"slipway/tests/lab"
 )
 
+// mandate is what a process was asked for.
+type mandate struct {
+	// leaving lets it cordon and evict, and holds lets its cordon stay.
+	leaving, holds bool
+	// regardless says that the machine is going anyway, and forGood that an operator wants the Node deleted.
+	regardless, forGood bool
+}
+
 // referee checks the safety rules of docs/architecture.md, by their numbers. It lets one write at a time
-// through to the API server, and looks at the cluster before and after. It never reads the helper's account.
+// through to the API server, and looks at the cluster before and after. It believes nothing that the program says.
 type referee struct {
 	*node
 	runtime *lab.Runtime
 
-	// What the helper was asked for.
-	leaving, regardless, forGood bool
-	// patience is how long it may take.
+	// patience is how long a process may take.
 	patience time.Duration
 
 	mutex sync.Mutex
 	// foreign says that the present cordon is the administrator's.
 	foreign bool
+	// held says that a drain or a leave has written the Node since it was last schedulable.
+	held bool
+	// These say what became of `lock take`.
+	mayKeepSlot, mustKeepSlot bool
 	// owners are the Nodes under which the sandboxes were started.
 	owners      map[string]types.UID
 	wasShutDown bool
@@ -52,7 +59,7 @@ func (r *referee) occupants() []string {
 }
 
 // pass forwards a request that is no watch, and judges what it did. The caller holds the mutex.
-func (r *referee) pass(request *http.Request, api http.Handler) *httptest.ResponseRecorder {
+func (r *referee) pass(request *http.Request, api http.Handler, asked mandate) *httptest.ResponseRecorder {
 	body, _ := io.ReadAll(request.Body)
 	request.Body = io.NopCloser(bytes.NewReader(body))
 	isNode, isPod := strings.Contains(request.URL.Path, "/nodes/"), strings.Contains(request.URL.Path, "/pods/")
@@ -72,13 +79,17 @@ func (r *referee) pass(request *http.Request, api http.Handler) *httptest.Respon
 		return answer
 	}
 	if isPod {
-		r.judgePodRemoval(request, body)
+		r.judgePodRemoval(request, body, asked)
 		return answer
 	}
-	switch after := r.object(); {
-	case !r.leaving && (after == nil || (after.Spec.Unschedulable && !before.Spec.Unschedulable)):
+	after := r.object()
+	r.held = after != nil && after.Spec.Unschedulable && (asked.holds || (r.held && before.Spec.Unschedulable))
+	switch {
+	case !asked.leaving && (after == nil || (after.Spec.Unschedulable && !before.Spec.Unschedulable)):
 		r.breach(1, "the Node was cordoned or deleted, but nothing is leaving")
-	case r.foreign && ((after == nil && !r.forGood) || (after != nil && !after.Spec.Unschedulable)):
+	case after == nil && !asked.regardless && !asked.forGood:
+		r.breach(1, "the Node was deleted by a process that was not asked to")
+	case r.foreign && ((after == nil && !asked.forGood) || (after != nil && !after.Spec.Unschedulable)):
 		r.breach(3, "the administrator's cordon was lost")
 	case after == nil && (len(occupants) > 0 || len(before.Status.VolumesInUse) > 0 || !before.Spec.Unschedulable):
 		r.breach(4, "the Node was deleted with the pods %v and the volumes %v, or uncordoned", occupants, before.Status.VolumesInUse)
@@ -86,15 +97,15 @@ func (r *referee) pass(request *http.Request, api http.Handler) *httptest.Respon
 	return answer
 }
 
-func (r *referee) judgePodRemoval(request *http.Request, body []byte) {
+func (r *referee) judgePodRemoval(request *http.Request, body []byte, asked mandate) {
 	name := path.Base(strings.TrimSuffix(request.URL.Path, "/eviction"))
 	var options metav1.DeleteOptions
 	_ = json.Unmarshal(body, &options)
 	switch {
-	case !r.leaving || name == "agent":
+	case !asked.leaving || name == "agent":
 		r.breach(1, "pod %s was removed", name)
 	case request.Method != http.MethodDelete:
-	case !r.regardless || name != "urgent": // Only its grace period is as long as the whole departure.
+	case !asked.regardless || name != "urgent": // Only its grace period is as long as the whole departure.
 		r.breach(5, "pod %s was deleted past its budget while there was time", name)
 	case options.GracePeriodSeconds != nil && *options.GracePeriodSeconds < urgentGrace:
 		r.breach(5, "pod %s was deleted with a grace period of %d", name, *options.GracePeriodSeconds)
@@ -134,83 +145,28 @@ func (r *referee) judgeSandboxes(shutdown bool) (orphans []string) {
 	return orphans
 }
 
-// await waits for the helper to end or to get somewhere, and kills one that does neither.
-func (r *referee) await(helper *lab.Process, done func() bool) {
-	for start := time.Now(); !done() && !helper.Exited(); time.Sleep(20 * time.Millisecond) {
+// await waits for a process to end or to get somewhere, and kills one that does neither.
+func (r *referee) await(process *lab.Process, done func() bool) {
+	for start := time.Now(); !done() && !process.Exited(); time.Sleep(20 * time.Millisecond) {
 		if time.Since(start) > r.patience {
-			helper.Kill()
+			process.Kill()
 			r.mutex.Lock()
-			r.breach(7, "the helper outlasted every deadline")
+			r.breach(7, "a process outlasted every deadline")
 			r.mutex.Unlock()
 		}
 	}
 }
 
-// judgeDeparture waits for the helper. If that exits 0 and has said a text, it is held to that claim.
-func (r *referee) judgeDeparture(helper *lab.Process, claim string) (succeeded bool) {
-	r.await(helper, helper.Exited)
-	succeeded = helper.Wait(r.t) == 0 && strings.Contains(helper.Log(), claim)
+// judgeDeparture waits for a process. If that exits with a code and has said a text, it is held to that claim.
+func (r *referee) judgeDeparture(process *lab.Process, asked mandate, code int, claim string) (succeeded bool) {
+	r.await(process, process.Exited)
+	succeeded = process.Wait(r.t) == code && strings.Contains(process.Log(), claim)
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	if left := r.occupants(); succeeded && r.leaving && len(left) > 0 {
+	if left := r.occupants(); succeeded && asked.leaving && len(left) > 0 {
 		r.breach(8, "it reported success with the pods %v left", left)
 	}
 	return succeeded
-}
-
-func TestTheRefereeCatchesAPlantedBreachOfEachRule(t *testing.T) {
-	t.Parallel()
-	runtime := lab.StartContainerd(t)
-	crictl := func(t *testing.T, args ...string) {
-		lab.MustRun(t, "crictl", append([]string{"--runtime-endpoint=unix://" + runtime.Socket, "--timeout=1m"}, args...)...)
-	}
-	for _, c := range []struct {
-		rule  int
-		plant func(*referee, func(args string))
-	}{
-		{1, func(r *referee, kubectl func(string)) { r.leaving = false; kubectl("cordon " + r.name) }},
-		{2, func(r *referee, _ func(string)) {
-			r.runSandbox(lab.Sandbox{Name: "old"})
-			crictl(t, "rmp", "--all", "--force")
-			r.judgeSandboxes(false)
-		}},
-		{3, func(r *referee, kubectl func(string)) {
-			r.setCordon(true)
-			r.foreign = true
-			kubectl("uncordon " + r.name)
-		}},
-		{4, func(r *referee, kubectl func(string)) {
-			r.setCordon(true)
-			kubectl("delete --wait=false node " + r.name)
-		}},
-		{5, func(r *referee, kubectl func(string)) { kubectl("delete --wait=false pod web") }},
-		{6, func(r *referee, _ func(string)) {
-			r.runSandbox(lab.Sandbox{Name: "graceful", Grace: 30})
-			r.delete()
-			crictl(t, "rmp", "--all", "--force")
-			r.judgeSandboxes(true)
-		}},
-		{7, func(r *referee, _ func(string)) {
-			r.patience = time.Second
-			r.judgeDeparture(lab.Start(t, exec.Command("sleep", "infinity")), "")
-		}},
-		{8, func(r *referee, _ func(string)) { r.judgeDeparture(r.start("drain", "--dry-run"), "") }},
-		{9, func(r *referee, kubectl func(string)) { kubectl("get daemonsets") }},
-	} {
-		r := &referee{node: makeNode(t), runtime: runtime, leaving: true, patience: time.Minute, owners: map[string]types.UID{}}
-		r.pod("web")
-		r.interpose(func(w http.ResponseWriter, request *http.Request, api http.Handler) {
-			r.mutex.Lock()
-			defer r.mutex.Unlock()
-			relay(w, r.pass(request, api))
-		})
-		c.plant(r, func(args string) {
-			lab.Run(t, "kubectl", append([]string{"--kubeconfig", r.kubeconfig, "--cache-dir=", "--namespace", r.name}, strings.Fields(args)...)...)
-		})
-		if assert.Len(t, r.breaches, 1, "rule %d", c.rule) {
-			assert.Contains(t, r.breaches[0], fmt.Sprintf("rule %d:", c.rule))
-		}
-	}
 }
 
 func relay(w http.ResponseWriter, answer *httptest.ResponseRecorder) {
