@@ -24,14 +24,17 @@ let
         ./hosts/hugepages-too-many.nix
       ];
     };
+    TestHooks.host = ../hosts/hooked.nix;
     TestReboot.host = ../hosts/worker.nix;
     TestRebootKeepsTheNodeAndHoldsABudgetThroughACrash.host = ../hosts/keeper.nix;
     TestRebootWithDhcpcd.host = ../hosts/dhcpcd.nix;
     TestRebootWithNetworkd.host = ../hosts/networkd.nix;
     TestRebootWithStackedInterfaces.host = ../hosts/stacked.nix;
     TestRestarts.host = ../hosts/worker.nix;
+    TestShutdownCalledOff.host = ../hosts/keeper.nix;
     TestShutdownPastLogind.host = ../hosts/worker.nix;
     TestShutdownWithoutTheAPIServer.host = ../hosts/worker.nix;
+    TestSoftReboot.host = ../hosts/keeper.nix;
     TestUnorderedNetworkClearsNothing.host = ../hosts/unordered.nix;
   };
 in
