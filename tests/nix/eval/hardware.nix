@@ -70,7 +70,10 @@ in
   };
 
   "SR-IOV mode requires the IOMMU, and takes large pages at boot" = {
-    module = ../../../hosts/hardware-sriov.nix;
+    module = {
+      imports = [ ../../../hosts/hardware-sriov.nix ];
+      boot.loader.systemd-boot.enable = true;
+    };
     check =
       config:
       hasParams "hugepagesz=1G hugepages=0:16,1:16 intel_iommu=on iommu=pt" config
