@@ -19,7 +19,7 @@ var layers = []string{
 	"daemon/metrics fleet/lock sandbox/cleanup addons/chart addons/cluster",
 	"lifecycle addons/lease addons/plan addons/ready addons/webhook",
 	"daemon doctor addons/release",
-	"addons/apply",
+	"simulation addons/apply",
 	"cli",
 	"command addons/command images/command",
 }

@@ -14,7 +14,6 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"slipway/internal/host/retry"
@@ -89,19 +88,20 @@ func (r *Record) Dequeue(node string) {
 	r.Queue = slices.DeleteFunc(r.Queue, func(w Waiter) bool { return w.Node == node })
 }
 
-func parse(object *corev1.ConfigMap) (Record, error) {
-	record := Record{Version: version, Holders: []Holder{}, Queue: []Waiter{}, Fence: object.Data[fenceKey]}
-	if text := strings.TrimSpace(object.Data[lockKey]); text != "" {
+// Parse reads the data of the ConfigMap.
+func Parse(data map[string]string) (Record, error) {
+	record := Record{Version: version, Holders: []Holder{}, Queue: []Waiter{}, Fence: data[fenceKey]}
+	if text := strings.TrimSpace(data[lockKey]); text != "" {
 		if err := json.Unmarshal([]byte(text), &record); record.Version > version {
 			return record, retry.Permanent(fmt.Errorf("%w: a newer Slipway wrote it, in format %d: upgrade this node", ErrUnusable, record.Version))
 		} else if err != nil {
 			return record, damaged(lockKey, err)
 		}
 	}
-	if record.Paused = strings.TrimSpace(object.Data[pausedKey]); record.Paused == notPaused {
+	if record.Paused = strings.TrimSpace(data[pausedKey]); record.Paused == notPaused {
 		record.Paused = ""
 	}
-	return record, record.readSlots(object.Data[slotsKey])
+	return record, record.readSlots(data[slotsKey])
 }
 
 // notPaused, in the key paused, lets kubectl's users switch a pause off without removing the key.
@@ -158,7 +158,7 @@ func Update(ctx context.Context, cluster kube.Cluster, change func(*Record)) (re
 		if err != nil {
 			return err
 		}
-		before, err := parse(object)
+		before, err := Parse(object.Data)
 		if err != nil {
 			return err
 		}
