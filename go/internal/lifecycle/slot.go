@@ -186,8 +186,11 @@ func (m *Machine) giveUpSlot(ctx context.Context) error {
 		return nil
 	}
 	return m.changeLock(ctx, func(r *lock.Record) {
-		if r.End(m.name(), func(p lock.Purpose) bool { return p.For == lock.Reboot }); r.Holder(m.name()) != nil {
-			r.Holder(m.name()).DeletesNode = true
+		view, _ := m.Store.View() // One that cannot be read has no request.
+		standing := idsOf(view.Standing())
+		r.End(m.name(), func(p lock.Purpose) bool { return p.For == lock.Reboot && !slices.Contains(standing, p.Request) })
+		if holder := r.Holder(m.name()); holder.Has(func(p lock.Purpose) bool { return p.For == lock.Maintenance }) {
+			holder.DeletesNode = true
 		}
 	})
 }

@@ -65,6 +65,9 @@ func (m *Machine) tryReturnSlot(ctx context.Context) error {
 		m.note(m.Store.SlotReturned())
 		return nil
 	}
+	if m.Store.HasLeft() { // It will not be Ready.
+		return s.release(ctx)
+	}
 	for _, step := range afterBoot {
 		if err := step(s, ctx); err != nil {
 			return err
@@ -115,10 +118,14 @@ func (s *slotReturn) release(ctx context.Context) error {
 		return err
 	}
 	s.note(s.Store.SlotReturned())
+	why := "the node is Ready and healthy"
+	if s.node == nil {
+		why = "the node has left"
+	}
 	if holder := record.Holder(s.name()); holder != nil {
-		slog.Info("The node is Ready and healthy, and keeps its slot in the fleet lock for " + holder.Uses())
+		slog.Info(fmt.Sprintf("The reboot is over, since %s. The slot in the fleet lock stays, for %s", why, holder.Uses()))
 	} else {
-		slog.Info("Gave back the slot in the fleet lock, since the node is Ready and healthy")
+		slog.Info("Gave back the slot in the fleet lock, since " + why)
 	}
 	return nil
 }

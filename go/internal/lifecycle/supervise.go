@@ -92,7 +92,8 @@ func (r *run) supervise(outer context.Context, stage stage, work func(context.Co
 		if stage == opening || stage == working {
 			beside.Go(func() { cancel(r.watchAPI(ctx)) })
 		}
-		if err = work(ctx); err != nil && ctx.Err() != nil {
+		// A process that was suspended can find its deadline passed before it finds its request over.
+		if err = work(ctx); err != nil && (!r.stands() || ctx.Err() != nil) {
 			err = context.Cause(ctx)
 		}
 		cancel(nil)

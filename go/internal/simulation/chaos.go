@@ -53,7 +53,7 @@ func (w *World) fill(m *Machine) {
 	if node := m.Node(); node == nil || node.Spec.Unschedulable || len(m.Pods()) > 0 {
 		return
 	}
-	w.locked(func() { m.upset = time.Now() })
+	m.Disturb()
 	w.API.AddPod(m.Name, m.Name+"-web")
 	if w.chance(0.5) {
 		w.API.AddPod(m.Name, m.Name+"-db", kubetest.Blocked)

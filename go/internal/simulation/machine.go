@@ -261,6 +261,9 @@ func (m *Machine) restart(p *Process, boots int, delay time.Duration, wanted fun
 	})
 }
 
+// Notices returns what the provider lists.
+func (m *Machine) Notices() []notice.Notice { return slices.Clone(get(m.world, &m.notices)) }
+
 // SetNotices changes what the provider lists.
 func (m *Machine) SetNotices(notices ...notice.Notice) {
 	m.world.locked(func() {

@@ -56,6 +56,9 @@ func (w *World) breach(rule int, format string, args ...any) {
 // Breaches returns the breaches of the safety rules so far.
 func (w *World) Breaches() []string { return get(w, &w.breaches) }
 
+// Disturb tells the referee of a pod that a test has placed, which no running command can be held to.
+func (m *Machine) Disturb() { m.world.locked(func() { m.upset = time.Now() }) }
+
 // listed takes note of the provider's new list, while the machine still has the old one.
 func (m *Machine) listed(notices []notice.Notice) {
 	for _, old := range m.notices {
@@ -227,7 +230,7 @@ func (m *Machine) succeeded(p *Process, line string) {
 		m.checkPassed = m.boot.ID()
 	case line == Health:
 		m.healthPassed = m.boot.ID()
-	case line == RebootCommand:
+	case line == m.RebootCommand:
 		p.rebooted = true
 	case undoes:
 		delete(m.inEffect, hook)

@@ -2,6 +2,7 @@ package notice
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"testing"
@@ -46,4 +47,20 @@ func FuzzReplies(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestAnAzureEventIsUnannouncedOnlyIfItWasNeverSeenScheduled(t *testing.T) {
+	source := &azure{name: "vm"}
+	unannounced := func(id, status string) bool {
+		notices, err := source.parse(answer{body: fmt.Appendf(nil,
+			`{"Events": [{"EventId": %q, "EventType": "Reboot", "EventStatus": %q, "NotBefore": "Mon, 19 Sep 2016 18:29:47 GMT", "Resources": ["vm"]}]}`,
+			id, status)})
+		require.NoError(t, err)
+		return notices[0].Unannounced
+	}
+	require.False(t, unannounced("planned", "Scheduled"))
+	require.False(t, unannounced("planned", "Started"))
+	require.False(t, unannounced("planned", "Started"))
+	require.True(t, unannounced("failure", "Started"))
+	require.True(t, unannounced("failure", "Started"))
 }
