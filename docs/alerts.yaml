@@ -13,6 +13,11 @@ groups:
           and ignoring (outcome) time() - slipway_last_departure_start_time_seconds < 86400
         annotations:
           summary: The last departure of {{ $labels.instance }} was {{ $labels.outcome }}. Run slipway report there.
+      - alert: SlipwayNodeNotBack
+        expr: slipway_last_departure_outcome{outcome=~"returning|unhealthy"} == 1
+        for: 15m
+        annotations:
+          summary: The node {{ $labels.instance }} is not back at work after its reboot. Run slipway status there.
       - alert: SlipwayDepartureBlocked
         expr: slipway_departure_waits > 0 and slipway_departure_left_seconds > 0
         for: 5m
