@@ -18,12 +18,16 @@ func (d *daemon) requestForNotices(view state.View) (changed bool) {
 	if !d.noticesKnown {
 		return false
 	}
+	var advice *notice.Notice // Only one is remembered, so only the last is followed.
 	for _, current := range d.notices {
 		if current.Advice {
-			changed = d.followAdvice(view, current) || changed
+			advice = &current
 		} else {
 			changed = d.followNotice(view, current) || changed
 		}
+	}
+	if advice != nil {
+		changed = d.followAdvice(view, *advice) || changed
 	}
 	unlisted := func(r *state.Request) bool {
 		return r.Trigger == state.Notice && !slices.ContainsFunc(d.notices, func(n notice.Notice) bool {
