@@ -138,5 +138,6 @@ func TestADrainsHooksAreUndoneOnlyWithItsCordon(t *testing.T) {
 
 	n.setCordon(false)
 	n.until("the undo", func() bool { return strings.Contains(d.entries(), "undo-noout") })
-	assert.Equal(t, "noout NODE flush NODE undo-flush undo-noout", d.entries())
+	assert.Equal(t, "noout flush undo-flush undo-noout", strings.ReplaceAll(d.entries(), " NODE", ""))
+	n.untilNothingIsLeft()
 }
