@@ -1,7 +1,7 @@
 # The fleet lock, which `services.slipway.reboot` and `slipway reboot` need.
 #
 # Every node can then change the lock, and so stall or hasten the others' reboots. It can also read other
-# Nodes by name, which is how it sees that a holder is gone for good.
+# Nodes, which is how it sees that a holder is gone for good, and whether its pods have anywhere to go.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -40,7 +40,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [get]
+    verbs: [get, list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -20,7 +20,7 @@ import (
 
 var seeds = flag.Int("seeds", 18, "how many seeds TestCampaign runs")
 
-// urgentGrace is the daemon's default timeout, so that a blocked pod with this grace period is due at once.
+// urgentGrace is that of a pod whose budget does not open for a machine that is going anyway.
 const urgentGrace = 600
 
 // TestCampaign sends a node away under faults. A seed fixes the node, the trigger and the faults by the
@@ -147,9 +147,8 @@ func (c *trial) populate() (later []func()) {
 		later = append(later, func() { c.openBudget("patient") })
 	}
 	if c.chance(0.3) {
-		if c.blockedPod("urgent", grace(urgentGrace)); !c.regardless() {
-			later = append(later, func() { c.openBudget("urgent") })
-		}
+		c.blockedPod("urgent", grace(urgentGrace))
+		later = append(later, c.endUrgent)
 	}
 	if c.chance(0.3) {
 		c.patch(`{"status": {"volumesInUse": ["kubernetes.io/csi/lab^data"]}}`, "status")
@@ -162,6 +161,28 @@ func (c *trial) populate() (later []func()) {
 		})
 	}
 	return later
+}
+
+// endUrgent hurries a machine that is going anyway, once only that pod holds it up. Hurrying takes a disk and a
+// daemon that work, and without them the budget opens.
+func (c *trial) endUrgent() {
+	for try := 0; try < 40 && c.regardless(); try++ {
+		time.Sleep(250 * time.Millisecond)
+		var gone bool
+		c.locked(func() {
+			pods := c.pods()
+			gone = c.over || !slices.Contains(pods, "urgent")
+			if node := c.object(); !gone && !slices.Contains(pods, "patient") && node != nil && len(node.Status.VolumesInUse) == 0 {
+				c.note("an operator hurries")
+				c.hurried = true
+				c.run("hurry")
+			}
+		})
+		if gone {
+			return
+		}
+	}
+	c.openBudget("urgent")
 }
 
 // addRival has another node hold the only slot, until a little after ours has joined the line.

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -61,10 +62,15 @@ func TestBlockedPodsAreDeletedJustInTimeForTheirGrace(t *testing.T) {
 	n := newNode(t)
 	n.blockedPod("patient", grace(5))
 	n.blockedPod("slow", grace(590), lingers)
-	daemon := n.daemon()
+	daemon := n.daemon("--drain-timeout=50s")
 	daemon.Signal(syscall.SIGTERM)
 	n.untilPodsAre("patient", "slow (terminating)")
-	assert.EqualValues(t, 590, *n.getPod("slow").DeletionGracePeriodSeconds)
+	slow := n.getPod("slow")
+	assert.EqualValues(t, 590, *slow.DeletionGracePeriodSeconds)
+	assert.True(t, slices.ContainsFunc(slow.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.DisruptionTarget && c.Status == corev1.ConditionTrue
+	}), "its Job must not count a failure")
+	assert.True(t, slices.ContainsFunc(slow.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady }))
 
 	n.release("slow")
 	assert.NotNil(t, n.object())

@@ -3,6 +3,7 @@ package commands
 import (
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"strings"
 	"sync"
 	"syscall"
@@ -12,8 +13,6 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"slipway/tests/lab"
 )
 
 // kubectl's own drain cannot do this (kubernetes/kubernetes#131241, aws-node-termination-handler#146).
@@ -89,7 +88,7 @@ func TestCriticalPodsGoAfterOrdinaryOnes(t *testing.T) {
 	assert.Empty(t, n.pods())
 }
 
-func TestCriticalPodsWaitOnlyUntilTheyNeedTheirGrace(t *testing.T) {
+func TestCriticalPodsDoNotWaitForBlockedOnesToTheEnd(t *testing.T) {
 	n := newNode(t)
 	n.pod("dns", critical, grace(595))
 	n.blockedPod("web")
@@ -153,54 +152,6 @@ func TestDrainWaitsForANamespaceThatIsBeingDeleted(t *testing.T) {
 	assert.Zero(t, drain.Wait(t))
 }
 
-// claim gives a pod a CSI volume, whose name on the Node it returns.
-func (n *node) claim(name string) (podOption, string) {
-	n.t.Helper()
-	handle := n.name + "-" + name
-	n.Kubectl(n.t, "create", "-f", lab.WriteFile(n.t, n.t.TempDir()+"/volume.yaml", []byte(`---
-{apiVersion: v1, kind: PersistentVolume, metadata: {name: `+handle+`},
- spec: {accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, csi: {driver: lab, volumeHandle: `+handle+`},
-        claimRef: {namespace: `+n.name+`, name: `+name+`}}}
----
-{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {namespace: `+n.name+`, name: `+name+`},
- spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}, volumeName: `+handle+`}}`)))
-	return volume(corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name}}), "kubernetes.io/csi/lab^" + handle
-}
-
-// kubernetes/kubernetes#115148
-func TestDrainWaitsForVolumesButNotForThoseOfPodsThatStay(t *testing.T) {
-	n := newNode(t)
-	agentClaim, agentVolume := n.claim("agent")
-	dbClaim, dbVolume := n.claim("db")
-	n.pod("agent", ofDaemonSet, agentClaim)
-	n.pod("db", dbClaim)
-	n.patch(`{"status": {"volumesInUse": ["`+agentVolume+`", "`+dbVolume+`"], "volumesAttached": [{"name": "`+dbVolume+`", "devicePath": ""}]}}`, "status")
-
-	drain := n.start("drain")
-	n.untilStatusSays(dbVolume + ": still mounted")
-	n.patch(`{"status": {"volumesInUse": ["`+agentVolume+`"]}}`, "status")
-	n.untilStatusSays(dbVolume + ": still attached")
-	assert.Equal(t, "volumes", n.json("status")["phase"])
-	n.patch(`{"status": {"volumesAttached": null}}`, "status")
-	assert.Zero(t, drain.Wait(t))
-}
-
-func TestSelectorsMakeStorageOutliveItsUsers(t *testing.T) {
-	n := newNode(t)
-	dbClaim, dbVolume := n.claim("db")
-	n.pod("db", dbClaim, critical)
-	n.pod("osd")
-	n.pod("manager")
-	n.patch(`{"status": {"volumesInUse": ["`+dbVolume+`"]}}`, "status")
-
-	drain := n.start("drain", "--evict-last", n.name+":app in (osd, mon)", "--never-evict", "app=manager", "--never-evict", "elsewhere:")
-	n.untilStatusSays(dbVolume + ": still mounted")
-	assert.Equal(t, []string{"manager", "osd"}, n.pods())
-	n.patch(`{"status": {"volumesInUse": null}}`, "status")
-	assert.Zero(t, drain.Wait(t))
-	assert.Equal(t, []string{"manager"}, n.pods())
-}
-
 // NVIDIA/k8s-driver-manager#212
 func TestAnothersCordonIsNeverLifted(t *testing.T) {
 	for name, cordon := range map[string]func(*node){
@@ -260,8 +211,10 @@ func TestDryRunChangesNothing(t *testing.T) {
 	before := n.object().ResourceVersion
 
 	out := strings.ReplaceAll(n.expect(0, "drain", "--dry-run"), n.name, "N")
+	out = regexp.MustCompile(`remedy: (add a replica).*`).ReplaceAllString(out, "remedy: $1")
 	assert.Equal(t, `Would cordon Node N
 Would wait for pod N/db (blocked by the disruption budget N/db, which needs 1 healthy pods and has 1 currently)
+    remedy: add a replica
 Would evict pod N/web
 Would evict pod N/a-dns
 Would leave pod N/agent (it belongs to a DaemonSet)

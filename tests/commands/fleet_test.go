@@ -33,11 +33,17 @@ func inFleet(t testing.TB, count int) (fleet []*node) {
 	n := fleet[0]
 	lockManifest.Do(func() {
 		assert.Contains(t, n.expect(1, "lock status"), "apply Slipway's manifests/reboot-lock.yaml")
-		n.Kubectl(t, "apply", "-f", checkout.Path("manifests", "reboot-lock.yaml"))
-		n.until("the lock's RBAC", func() bool { return n.run("lock status").Code == 0 })
+		n.applyLockManifest()
 	})
 	n.editLock(func(data map[string]string) { clear(data) })
 	return fleet
+}
+
+func (n *node) applyLockManifest() {
+	n.Kubectl(n.t, "apply", "-f", checkout.Path("manifests", "reboot-lock.yaml"))
+	n.until("the lock's RBAC", func() bool {
+		return n.run("lock status").Code == 0 && lab.Run(n.t, "kubectl", "--kubeconfig", n.kubeconfig, "--cache-dir=", "get", "--raw", "/api/v1/nodes").Code == 0
+	})
 }
 
 // ownFleet makes nodes with a lock of their own, for a test that then runs beside the others.

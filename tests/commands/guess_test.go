@@ -13,7 +13,7 @@ import (
 func TestRebalanceAdviceKeepsBudgetsEndsByItselfAndIsFollowedOnce(t *testing.T) {
 	const path, advice = "/latest/meta-data/events/recommendations/rebalance", `{"noticeTime": "2026-03-01T08:22:00Z"}`
 	n := newNode(t)
-	n.blockedPod("ledger", grace(300)) // A deadline would have it deleted at once.
+	n.blockedPod("ledger", grace(300)) // A deadline would have it deleted at half time.
 	daemon, metadata := n.inCloud("aws", "--rebalance", "--drain-timeout=5s", "--delete=true")
 	metadata.Set(path, advice)
 	daemon.WaitForLog(t, "Uncordoned")

@@ -58,7 +58,7 @@ func cluster(t testing.TB) *lab.ControlPlane {
 	shared.Do(func() {
 		lab.HideHost(t)
 		cp := lab.StartControlPlane(lasting{t}, lab.ControlPlaneOptions{})
-		cp.StartControllers(lasting{t}, "disruption")
+		cp.StartControllers(lasting{t}, "disruption,attachdetach,persistentvolume-binder")
 		cp.Kubectl(t, "create", "clusterrole", "delete-node", "--verb=delete", "--resource=nodes")
 		cp.Kubectl(t, "create", "clusterrolebinding", "delete-node", "--clusterrole=delete-node", "--group="+mayDelete)
 		shared.ControlPlane = cp

@@ -53,7 +53,12 @@ func newNode(t *testing.T) *node {
 
 func makeNode(t testing.TB) *node {
 	t.Helper()
-	n := &node{ControlPlane: cluster(t), t: t, name: fmt.Sprintf("node-%d", nodes.Add(1)), stateDir: filepath.Join(t.TempDir(), "state"), socket: "/nonexistent"}
+	return makeNodeIn(t, cluster(t))
+}
+
+func makeNodeIn(t testing.TB, cp *lab.ControlPlane) *node {
+	t.Helper()
+	n := &node{ControlPlane: cp, t: t, name: fmt.Sprintf("node-%d", nodes.Add(1)), stateDir: filepath.Join(t.TempDir(), "state"), socket: "/nonexistent"}
 	n.lockNamespace = metav1.NamespaceSystem
 	n.credential = n.CA.Client(t, "system:node:"+n.name, "system:nodes", mayDelete)
 	n.kubeconfig = lab.WriteKubeconfig(t, n.Server, n.CA.Cert, n.credential)

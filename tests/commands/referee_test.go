@@ -47,6 +47,7 @@ type referee struct {
 	// owners are the Nodes under which the sandboxes were started.
 	owners      map[string]types.UID
 	wasShutDown bool
+	hurried     bool
 	breaches    []string
 }
 
@@ -72,7 +73,9 @@ func (r *referee) pass(request *http.Request, api http.Handler, asked mandate) *
 
 	answer := httptest.NewRecorder()
 	api.ServeHTTP(answer, request.WithContext(r.t.Context()))
-	if answer.Code == http.StatusForbidden && !isPod { // A pod that has just gone earns a 403.
+	// A pod or an attachment that has gone earns a 403. Only advice rests on the list of Nodes.
+	mayBeRefused := isPod || strings.Contains(request.URL.Path, "/volumeattachments/") || request.URL.Query().Has("limit")
+	if answer.Code == http.StatusForbidden && !mayBeRefused {
 		r.breach(9, "%s %s needs more than kubelet's credential", request.Method, request.URL.Path)
 	}
 	if !writes || request.URL.Query().Has("dryRun") || answer.Code >= http.StatusMultipleChoices {
@@ -98,14 +101,14 @@ func (r *referee) pass(request *http.Request, api http.Handler, asked mandate) *
 }
 
 func (r *referee) judgePodRemoval(request *http.Request, body []byte, asked mandate) {
-	name := path.Base(strings.TrimSuffix(request.URL.Path, "/eviction"))
+	name := path.Base(strings.TrimSuffix(strings.TrimSuffix(request.URL.Path, "/eviction"), "/status"))
 	var options metav1.DeleteOptions
 	_ = json.Unmarshal(body, &options)
 	switch {
 	case !asked.leaving || name == "agent":
 		r.breach(1, "pod %s was removed", name)
 	case request.Method != http.MethodDelete:
-	case !asked.regardless || name != "urgent": // Only its grace period is as long as the whole departure.
+	case !asked.regardless || name != "urgent" || !r.hurried:
 		r.breach(5, "pod %s was deleted past its budget while there was time", name)
 	case options.GracePeriodSeconds != nil && *options.GracePeriodSeconds < urgentGrace:
 		r.breach(5, "pod %s was deleted with a grace period of %d", name, *options.GracePeriodSeconds)

@@ -104,7 +104,7 @@ func TestASlackThatHangsDelaysNoDrainAndLeaksNoSecret(t *testing.T) {
 func TestMetricsTellOfTheLastDepartureOnLoopback(t *testing.T) {
 	n := newNode(t)
 	n.blockedPod("web", grace(600))
-	require.Zero(t, terminate(t, n.daemon("--delete=false")))
+	require.Zero(t, terminate(t, n.daemon("--delete=false", "--drain-timeout=14s")))
 
 	port := lab.FreePort(t)
 	n.start("scuttle", "--metrics-address", port, "--platform=gcp", "--metadata-url=http://127.0.0.1:1")

@@ -1,9 +1,11 @@
 package lab
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -107,6 +109,20 @@ type Sandbox struct {
 	Grace int
 	// Deaf makes that container ignore SIGTERM.
 	Deaf bool
+	// UID and Labels are its pod's.
+	UID    string
+	Labels map[string]string
+	// Containers, if set, take the place of that one container, and are made in their order.
+	Containers []PodContainer
+}
+
+// PodContainer is one of a Sandbox. It logs as "SANDBOX/NAME".
+type PodContainer struct {
+	Name string
+	// PreStop and Ports are the annotations that kubelet would give it, as JSON.
+	PreStop, Ports string
+	// Volume mounts a folder from where kubelet keeps a CSI volume.
+	Volume bool
 }
 
 // RunPods starts pods as kubelet would.
@@ -115,8 +131,25 @@ func (r *Runtime) RunPods(t testing.TB, pods ...Sandbox) {
 	each(pods, func(pod Sandbox) { assert.NoError(t, r.runPod(t.Context(), pod), pod.Name) })
 	require.False(t, t.Failed())
 	for _, pod := range pods {
-		Eventually(t, time.Minute, pod.Name, func() bool { return pod.Grace == 0 || strings.Contains(r.Log(t), pod.Name+" started") })
+		for _, container := range pod.containers() {
+			name := pod.logName(container)
+			Eventually(t, time.Minute, name, func() bool { return strings.Contains(r.Log(t), name+" started") })
+		}
 	}
+}
+
+func (s Sandbox) containers() []PodContainer {
+	if s.Grace == 0 || len(s.Containers) > 0 {
+		return s.Containers
+	}
+	return []PodContainer{{Name: "main"}}
+}
+
+func (s Sandbox) logName(container PodContainer) string {
+	if len(s.Containers) == 0 {
+		return s.Name
+	}
+	return s.Name + "/" + container.Name
 }
 
 func (r *Runtime) runPod(ctx context.Context, pod Sandbox) error {
@@ -125,27 +158,47 @@ func (r *Runtime) runPod(ctx context.Context, pod Sandbox) error {
 		namespaces.Network = criv1.NamespaceMode_NODE
 	}
 	config := &criv1.PodSandboxConfig{
-		Metadata:    &criv1.PodSandboxMetadata{Namespace: "default", Name: pod.Name, Uid: rand.Text()},
+		Metadata:    &criv1.PodSandboxMetadata{Namespace: "default", Name: pod.Name, Uid: cmp.Or(pod.UID, rand.Text())},
+		Labels:      pod.Labels,
 		Annotations: map[string]string{"kubernetes.io/config.source": map[bool]string{false: "api", true: "file"}[pod.Static]},
 		Linux:       &criv1.LinuxPodSandboxConfig{SecurityContext: &criv1.LinuxSandboxSecurityContext{NamespaceOptions: namespaces}},
 	}
 	sandbox, err := r.RunPodSandbox(ctx, &criv1.RunPodSandboxRequest{Config: config})
-	if err != nil || pod.Grace == 0 {
-		return err
+	for _, container := range pod.containers() {
+		if err == nil {
+			err = r.runContainer(ctx, sandbox.PodSandboxId, config, pod, container)
+		}
 	}
+	return err
+}
+
+func (r *Runtime) runContainer(ctx context.Context, sandboxID string, sandbox *criv1.PodSandboxConfig, pod Sandbox, container PodContainer) error {
 	handler := "sleep 1; say finished; exit"
 	if pod.Deaf {
 		handler = "true"
 	}
 	script := `say() { echo "$0 $*" >>/shared/log; }; trap 'say got SIGTERM; ` + handler + `' TERM; say started; while :; do sleep 1000 & wait; done`
-	container, err := r.CreateContainer(ctx, &criv1.CreateContainerRequest{PodSandboxId: sandbox.PodSandboxId, SandboxConfig: config, Config: &criv1.ContainerConfig{
-		Metadata: &criv1.ContainerMetadata{Name: "main"}, Image: &criv1.ImageSpec{Image: Busybox}, Command: []string{"sh", "-c", script, pod.Name},
-		Annotations: map[string]string{"io.kubernetes.pod.terminationGracePeriod": strconv.Itoa(pod.Grace)},
-		Mounts:      []*criv1.Mount{{ContainerPath: "/shared", HostPath: filepath.Join(r.dir, "shared")}},
-		Linux:       &criv1.LinuxContainerConfig{SecurityContext: &criv1.LinuxContainerSecurityContext{NamespaceOptions: namespaces}},
-	}})
+	config := &criv1.ContainerConfig{
+		Metadata: &criv1.ContainerMetadata{Name: container.Name}, Image: &criv1.ImageSpec{Image: Busybox},
+		Command: []string{"sh", "-c", script, pod.logName(container)},
+		Annotations: map[string]string{
+			"io.kubernetes.pod.terminationGracePeriod": strconv.Itoa(pod.Grace),
+			"io.kubernetes.container.preStopHandler":   container.PreStop,
+			"io.kubernetes.container.ports":            container.Ports,
+		},
+		Mounts: []*criv1.Mount{{ContainerPath: "/shared", HostPath: filepath.Join(r.dir, "shared")}},
+		Linux: &criv1.LinuxContainerConfig{
+			SecurityContext: &criv1.LinuxContainerSecurityContext{NamespaceOptions: sandbox.Linux.SecurityContext.NamespaceOptions},
+		},
+	}
+	maps.DeleteFunc(config.Annotations, func(_, value string) bool { return value == "" })
+	if container.Volume {
+		folder := filepath.Join(r.dir, "pods", sandbox.Metadata.Uid, "volumes", "kubernetes.io~csi", "data", "mount")
+		config.Mounts = append(config.Mounts, &criv1.Mount{ContainerPath: "/data", HostPath: folder})
+	}
+	made, err := r.CreateContainer(ctx, &criv1.CreateContainerRequest{PodSandboxId: sandboxID, SandboxConfig: sandbox, Config: config})
 	if err == nil {
-		_, err = r.StartContainer(ctx, &criv1.StartContainerRequest{ContainerId: container.ContainerId})
+		_, err = r.StartContainer(ctx, &criv1.StartContainerRequest{ContainerId: made.ContainerId})
 	}
 	return err
 }

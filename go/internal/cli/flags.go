@@ -60,6 +60,21 @@ func DurationFlag(name, usage string, value time.Duration) cli.Flag {
 	return &cli.GenericFlag{Name: name, Usage: usage, Value: (*durationValue)(&value)}
 }
 
+type delayValue struct{ durationValue }
+
+func (d *delayValue) Set(text string) error {
+	if value, err := time.ParseDuration(text); err == nil && value == 0 {
+		d.durationValue = 0
+		return nil
+	}
+	return d.durationValue.Set(text)
+}
+
+// DelayFlag is a DurationFlag that can be 0, as it is by default.
+func DelayFlag(name, usage string) cli.Flag {
+	return &cli.GenericFlag{Name: name, Usage: usage, Value: &delayValue{}}
+}
+
 // OutputFlag is --output, which Print reads.
 func OutputFlag() cli.Flag {
 	return ChoiceFlag("output", "print the result as `FORMAT`", "text", "json")

@@ -11,6 +11,7 @@ import (
 	"slipway/internal/cli"
 	"slipway/internal/host/systemd"
 	"slipway/internal/lifecycle"
+	"slipway/internal/lifecycle/drain"
 	"slipway/internal/sandbox/cleanup"
 )
 
@@ -18,13 +19,14 @@ func clearPodsCommand() *urfave.Command {
 	return &urfave.Command{
 		Name:  "clear-pods",
 		Usage: "remove the pod sandboxes of a Node that is proven deleted or replaced",
-		Description: `In a shutdown it also stops, with their grace periods, the containers that it may not remove.
+		Description: `In a shutdown it also stops, with their preStop hooks and grace periods, the containers that it
+may not remove. Storage pods go after the pods that may use them.
 
 Examples:
   slipway clear-pods --dry-run
   slipway clear-pods --cri-socket /run/k3s/containerd/containerd.sock`,
 		Flags: clusterFlags(
-			criSocketFlag(), criUnitFlag(), keepSandboxesFlag(),
+			criSocketFlag(), criUnitFlag(), keepSandboxesFlag(), evictLastFlag(),
 			cli.DurationFlag("timeout", "give up after `TIME`", defaultDrainTimeout),
 			cli.DurationFlag("api-patience", "let a silent API server delay a whole shutdown by `TIME`", defaultAPIPatience),
 			&urfave.BoolFlag{Name: "shutdown", DefaultText: "ask systemd", Usage: "the machine is going down, so stop whatever is not removed"},
@@ -36,16 +38,20 @@ Examples:
 	}
 }
 
-func cleanupOptions(c *urfave.Context, t target) cleanup.Options {
+func cleanupOptions(c *urfave.Context, t target, rules drain.Rules) cleanup.Options {
 	return cleanup.Options{
-		Store: t.store, Cluster: t.client, Socket: c.String("cri-socket"),
+		Store: t.store, Cluster: t.client, Socket: c.String("cri-socket"), Rules: rules,
 		RuntimeUnit: c.String("cri-unit"), APIPatience: lifecycle.ClearPatience,
 		Keep: c.Bool("keep-sandboxes") || t.lostSetting(c, "keep-sandboxes"),
 	}
 }
 
 func runClearPods(c *urfave.Context, t target) error {
-	options := cleanupOptions(c, t)
+	rules, _, err := podRules(c)
+	if err != nil {
+		return err
+	}
+	options := cleanupOptions(c, t, rules)
 	options.Timeout, options.DryRun = c.Duration("timeout"), c.Bool("dry-run")
 	options.Shutdown = c.Bool("shutdown")
 	var unsure error

@@ -19,20 +19,21 @@ systemd node, with or without Slipway's modules.
 Examples:
   slipway doctor
   colmena exec -- slipway doctor --output json`,
-		Flags: clusterFlags(append(ruleFlags(),
+		Flags: clusterFlags(append(append(ruleFlags(), workFlags()...),
 			&urfave.StringFlag{Name: "cri-socket", DefaultText: found, TakesFile: true, Usage: "reach the container runtime at `SOCKET`"},
 			&urfave.StringFlag{Name: "kubelet-unit", DefaultText: found, Usage: "the systemd `UNIT` that runs kubelet"},
 			deleteFlag("", "check the credential for this =`POLICY`, where no daemon is installed yet"),
 			cli.OutputFlag(),
 		)...),
 		Action: onNode(silent, func(c *urfave.Context, t target) error {
-			rules, err := drainRules(c)
+			rules, work, err := podRules(c)
 			if err != nil {
 				return err
 			}
 			report := doctor.Run(c.Context, doctor.Options{
 				Node: c.String("node"), Kubeconfig: c.String("kubeconfig"), Socket: c.String("cri-socket"), KubeletUnit: c.String("kubelet-unit"),
-				StateDir: c.String("state-dir"), Delete: c.String("delete"), Rules: rules, SettingsFaults: settingsFaults(t.settings),
+				StateDir: c.String("state-dir"), Delete: c.String("delete"), SettingsFaults: settingsFaults(t.settings),
+				Rules: rules, Work: work, DrainTimeout: t.machineTimeout(),
 			})
 			if err := cli.Print(c, report, report.Text(colour.For(c.App.Writer))); err != nil || report.Healthy {
 				return err

@@ -25,25 +25,29 @@ lasts, across reboots too, until 'slipway uncordon'.
 Examples:
   slipway drain --dry-run
   slipway drain --kubeconfig /var/lib/kubelet/kubeconfig --timeout 5m`,
-		Flags: departureFlags(
+		Flags: departureFlags(append(workFlags(),
 			drainTimeoutFlag(),
-			&urfave.BoolFlag{Name: "dry-run", Usage: "print what would happen to each pod, and change nothing"},
+			&urfave.BoolFlag{Name: "dry-run", Usage: "print what a drain or a reboot would do with each pod, and change nothing"},
 			cli.OutputFlag(),
-		),
+		)...),
 		Action: withMachine(strict, runDrain),
 	}
 }
 
 func runDrain(c *urfave.Context, t target, machine *lifecycle.Machine) error {
+	if err := checkDelay(machine, t.drainTimeout(c)); err != nil {
+		return err
+	}
 	if _, err := t.find(c); err != nil {
 		return err
 	}
 	if c.Bool("dry-run") {
-		pods, err := drain.Preview(c.Context, t.client, machine.Rules)
+		outlook, err := drain.Preview(c.Context, t.client, machine.Rules, machine.Work, t.drainTimeout(c))
 		if err != nil {
 			return err
 		}
-		return cli.Print(c, map[string]any{"node": t.node, "dryRun": true, "pods": pods}, describePreview(t.node, pods))
+		preview := drainPreview{Node: t.node, DryRun: true, DelaySeconds: machine.DrainDelay.Seconds(), Outlook: outlook}
+		return cli.Print(c, preview, preview.String())
 	}
 	result, err := t.carryOut(c, machine, state.Request{
 		Kind: lifecycle.Drain, Why: "an operator asked for a drain", Deadline: boot.Uptime() + t.drainTimeout(c), Evict: true,
@@ -66,9 +70,19 @@ func runDrain(c *urfave.Context, t target, machine *lifecycle.Machine) error {
 	return errors.Join(err, cli.Print(c, own, text))
 }
 
-func describePreview(node string, pods []state.Pod) string {
-	lines := []string{"Would cordon Node " + node}
-	for _, pod := range pods {
+type drainPreview struct {
+	Node         string  `json:"node"`
+	DryRun       bool    `json:"dryRun"`
+	DelaySeconds float64 `json:"delaySeconds,omitempty"`
+	drain.Outlook
+}
+
+func (p drainPreview) String() string {
+	lines := []string{"Would cordon Node " + p.Node}
+	if p.DelaySeconds > 0 {
+		lines = append(lines, fmt.Sprintf("Would give load balancers %gs to let go of it", p.DelaySeconds))
+	}
+	for _, pod := range p.Pods {
 		line := "Would evict pod " + pod.Name
 		switch {
 		case pod.Stays != "":
@@ -79,6 +93,18 @@ func describePreview(node string, pods []state.Pod) string {
 			line += " (" + pod.Note + ")"
 		}
 		lines = append(lines, line)
+		for _, detail := range pod.Details {
+			lines = append(lines, "    "+detail)
+		}
+		for _, warning := range pod.Warnings {
+			if pod.Blocker == "" || !strings.HasSuffix(warning.Problem, pod.Blocker) || pod.Stays != "" {
+				lines = append(lines, "    it "+warning.Problem)
+			}
+			lines = append(lines, "    remedy: "+warning.Remedy)
+		}
+	}
+	for _, warning := range p.Warnings {
+		lines = append(lines, "Warning: "+warning.Problem, "    remedy: "+warning.Remedy)
 	}
 	return strings.Join(lines, "\n")
 }

@@ -10,13 +10,15 @@ import (
 
 	"slipway/internal/cli"
 	"slipway/internal/daemon"
+	"slipway/internal/lifecycle/drain"
 	"slipway/internal/sandbox/cri"
 )
 
 const (
-	defaultDrainTimeout = 10 * time.Minute
-	defaultKubeletUnit  = "kubelet.service"
-	defaultAPIPatience  = 30 * time.Second
+	defaultDrainTimeout  = 10 * time.Minute
+	defaultKubeletUnit   = "kubelet.service"
+	defaultAPIPatience   = 30 * time.Second
+	defaultPostponeLimit = 7 * 24 * time.Hour
 )
 
 // clusterFlags are those of every command that speaks to the API server, and then the given ones.
@@ -31,6 +33,7 @@ func clusterFlags(more ...urfave.Flag) []urfave.Flag {
 // departureFlags are those of every command that can carry out a departure, and then the given ones.
 func departureFlags(more ...urfave.Flag) []urfave.Flag {
 	return slices.Concat(clusterFlags(more...), ruleFlags(), lockFlags(), hookFlags(), slackFlags(), []urfave.Flag{
+		cli.DelayFlag("drain-delay", "give load balancers `TIME` to let go of the node before the first eviction"),
 		cli.DurationFlag("api-patience", "give up on an API server that is silent for `TIME` in all", defaultAPIPatience),
 		&urfave.BoolFlag{Name: "control-plane", Usage: "this machine runs the control plane or etcd, whatever its Node's labels say"},
 	})
@@ -42,8 +45,24 @@ func drainTimeoutFlag() urfave.Flag {
 
 func ruleFlags() []urfave.Flag {
 	return []urfave.Flag{
-		cli.ListFlag("evict-last", "evict the pods that match `[NAMESPACE:]LABELS` after all others and their volumes"),
+		evictLastFlag(),
 		cli.ListFlag("never-evict", "leave the pods that match `[NAMESPACE:]LABELS` on the node"),
+		cli.ListFlag("stop-in-place", "when the machine will return, stop the pods that match `[NAMESPACE:]LABELS` instead of evicting them"),
+		&urfave.BoolFlag{Name: "stop-all-in-place", Usage: "do that with every pod, as on a single node"},
+		cli.DurationFlag("stuck-after", "stop waiting for a pod that still terminates `TIME` after its grace period", drain.DefaultStuckAfter),
+	}
+}
+
+func evictLastFlag() urfave.Flag {
+	return cli.ListFlag("evict-last", "treat the pods that match `[NAMESPACE:]LABELS` as storage, which goes after all others and their volumes")
+}
+
+// workFlags are those of a reboot, and of the commands that tell of one beforehand.
+func workFlags() []urfave.Flag {
+	return []urfave.Flag{
+		cli.ListFlag("postpone-for", "postpone a reboot while a pod here matches `[NAMESPACE:]LABELS`"),
+		&urfave.BoolFlag{Name: "postpone-for-annotated", Usage: "also while one is marked karpenter.sh/do-not-disrupt or safe-to-evict=false"},
+		cli.DurationFlag("postpone-limit", "postpone it for at most `TIME`, such as 3d", defaultPostponeLimit),
 	}
 }
 

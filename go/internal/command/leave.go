@@ -31,6 +31,9 @@ Example:
 }
 
 func runLeave(c *urfave.Context, t target, machine *lifecycle.Machine) error {
+	if err := checkDelay(machine, t.drainTimeout(c)); err != nil {
+		return err
+	}
 	node, err := t.find(c)
 	switch stored, _ := t.store.Load(); {
 	case err != nil && (!errors.Is(err, kube.ErrNoNode) || stored.Node == nil || stored.Node.Name != t.node):

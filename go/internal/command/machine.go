@@ -58,7 +58,8 @@ func (t target) lifecycleSettings(c *urfave.Context) (lifecycle.Settings, error)
 		UncordonChecks: cli.List(c, "uncordon-check"), HealthCommands: cli.List(c, "health-command"),
 		APIPatience: cmp.Or(c.Duration("api-patience"), defaultAPIPatience), ControlPlane: c.Bool("control-plane"),
 		LockGroup: c.String("lock-group"), LockSlots: 1, ShutdownDeletes: c.String("delete") == string(daemon.DeleteAlways),
-		RebootCommand: c.String("reboot-command"), KubeletUnit: c.String("kubelet-unit"),
+		RebootCommand: c.String("reboot-command"), PowerOffCommand: c.String("power-off-command"), KubeletUnit: c.String("kubelet-unit"),
+		DrainDelay: c.Duration("drain-delay"),
 	}
 	if c.IsSet("lock-slots") {
 		settings.LockSlots = c.Int("lock-slots")
@@ -71,30 +72,50 @@ func (t target) lifecycleSettings(c *urfave.Context) (lifecycle.Settings, error)
 		return settings, err
 	}
 	settings.Hooks = hooks
-	settings.Rules, err = drainRules(c)
+	settings.Rules, settings.Work, err = podRules(c)
 	return settings, err
 }
 
-func drainRules(c *urfave.Context) (rules drain.Rules, err error) {
-	for flag, selectors := range map[string]*[]drain.Selector{"evict-last": &rules.Last, "never-evict": &rules.Stay} {
+// podRules reads those of the flags about pods that the command has.
+func podRules(c *urfave.Context) (rules drain.Rules, work drain.Work, err error) {
+	rules = drain.Rules{AllInPlace: c.Bool("stop-all-in-place"), StuckAfter: cmp.Or(c.Duration("stuck-after"), drain.DefaultStuckAfter)}
+	work = drain.Work{Annotated: c.Bool("postpone-for-annotated"), Limit: c.Duration("postpone-limit")}
+	for flag, selectors := range map[string]*[]drain.Selector{
+		"evict-last": &rules.Last, "never-evict": &rules.Stay, "stop-in-place": &rules.InPlace, "postpone-for": &work.Selectors,
+	} {
 		for _, text := range cli.List(c, flag) {
 			selector, err := drain.ParseSelector(text)
 			if err != nil {
-				return rules, cli.Usagef("--%s: %w", flag, err)
+				return rules, work, cli.Usagef("--%s: %w", flag, err)
 			}
 			*selectors = append(*selectors, selector)
 		}
 	}
-	return rules, nil
+	return rules, work, nil
+}
+
+// checkDelay refuses a delay after which a drain by choice would have no time left.
+func checkDelay(machine *lifecycle.Machine, timeout time.Duration) error {
+	if machine.DrainDelay >= timeout {
+		return cli.Usagef("the --drain-delay of %s leaves nothing of the drain's %s: shorten it, or give the drain more time", machine.DrainDelay, timeout)
+	}
+	return nil
 }
 
 // drainTimeout is --timeout, or else the machine's drain-timeout.
 func (t target) drainTimeout(c *urfave.Context) time.Duration {
-	if values := t.settings.Values["drain-timeout"]; !c.IsSet("timeout") && len(values) > 0 {
+	if c.IsSet("timeout") {
+		return c.Duration("timeout")
+	}
+	return t.machineTimeout()
+}
+
+func (t target) machineTimeout() time.Duration {
+	if values := t.settings.Values["drain-timeout"]; len(values) > 0 {
 		timeout, _ := duration.Parse(values[len(values)-1]) // The file's values are checked.
 		return timeout
 	}
-	return c.Duration("timeout")
+	return defaultDrainTimeout
 }
 
 // carryOut does a request. This machine's hooks and checks are not for another's Node.
@@ -130,6 +151,10 @@ func (host) Shell(ctx context.Context, command shell.Command) error {
 }
 
 func (host) Reboot(ctx context.Context) error { return systemd.Reboot(ctx) }
+
+func (host) PowerOff(ctx context.Context, forceAfter time.Duration) error {
+	return systemd.PowerOff(ctx, forceAfter)
+}
 
 func (host) GoingDown(ctx context.Context) bool { return systemd.GoingDown(ctx) }
 

@@ -13,6 +13,7 @@ import (
 	"slipway/internal/fleet/reboot"
 	"slipway/internal/host/boot"
 	"slipway/internal/lifecycle"
+	"slipway/internal/lifecycle/drain"
 	"slipway/internal/lifecycle/state"
 )
 
@@ -24,10 +25,14 @@ func rebootCommand() *urfave.Command {
 command exits 1. After the reboot, 'slipway lock return' gives the slot back. For another
 machine's Node it needs --reboot-command.
 
+The next try asks the pods that blocked first, and evicts no other while they block. With
+--if-needed it also waits longer after each failure.
+
 Examples:
   slipway reboot
   slipway reboot --if-needed --window 'Sat,Sun 02:00-05:00' --time-zone Europe/Berlin`,
-		Flags: departureFlags(
+		Flags: departureFlags(append(workFlags(),
+			&urfave.BoolFlag{Name: "ignore-work", Usage: "let no pod postpone this reboot"},
 			&urfave.BoolFlag{Name: "if-needed", Usage: "only for a new kernel, initrd, modules or arguments, or if /run/reboot-required exists"},
 			cli.ListFlag("window", "begin only within `'[DAYS] HH:MM-HH:MM'`"),
 			&urfave.StringFlag{Name: "time-zone", Value: "Local", Usage: "read the windows in `ZONE`"},
@@ -36,7 +41,7 @@ Examples:
 			deleteFlag(daemon.DeleteTerminating, "the daemon's own =`POLICY`, so that the lock knows whether the Node will be absent"),
 			&urfave.StringFlag{Name: "reboot-command", DefaultText: "ask logind", Usage: "reboot by the shell `COMMAND`"},
 			&urfave.StringFlag{Name: "root", Value: "/", Hidden: true},
-		),
+		)...),
 		Action: withMachine(strict, runReboot),
 	}
 }
@@ -45,6 +50,12 @@ func runReboot(c *urfave.Context, t target, machine *lifecycle.Machine) error {
 	deadline, open, err := lockDeadline(c)
 	if err != nil {
 		return err
+	}
+	if err := checkDelay(machine, c.Duration("drain-timeout")); err != nil {
+		return err
+	}
+	if c.Bool("ignore-work") {
+		machine.Work = drain.Work{}
 	}
 	if t.locate(nil); c.Bool("if-needed") {
 		if err := t.requireHere("--if-needed looks at this machine's system"); err != nil {
@@ -56,7 +67,7 @@ func runReboot(c *urfave.Context, t target, machine *lifecycle.Machine) error {
 	case err != nil:
 		return err
 	case need.Reason == "":
-		return errors.Join(machine.BackOut(c.Context), cli.Print(c, nil, "No reboot is needed"))
+		return errors.Join(machine.BackOut(c.Context), machine.ForgetReboot(), cli.Print(c, nil, "No reboot is needed"))
 	case !open:
 		return errors.Join(machine.BackOut(c.Context), cli.Print(c, nil, "No maintenance window is open, so the reboot waits: "+need.Reason))
 	}
@@ -70,18 +81,25 @@ func runReboot(c *urfave.Context, t target, machine *lifecycle.Machine) error {
 	}
 
 	result, err := t.carryOut(c, machine, state.Request{
-		Kind: lifecycle.Reboot, Why: need.Reason, Goal: need.Goal, Evict: true,
+		Kind: lifecycle.Reboot, Why: need.Reason, Goal: need.Goal, Evict: true, Unattended: c.Bool("if-needed"),
 		Deadline: boot.Uptime() + time.Until(deadline), Timeout: c.Duration("drain-timeout"),
 	})
 	switch {
-	case errors.Is(err, lock.ErrPaused) && c.Bool("if-needed"):
+	case (errors.Is(err, lock.ErrPaused) || errors.Is(err, lifecycle.ErrPostponed)) && c.Bool("if-needed"):
 		return errors.Join(result.Undo, cli.Print(c, nil, "The reboot waits: "+err.Error()))
 	case errors.Is(err, lock.ErrPaused):
 		err = fmt.Errorf("%w: run 'slipway lock resume' first", err)
+	case errors.Is(err, lifecycle.ErrPostponed):
+		err = fmt.Errorf("%w: run this again later, or add --ignore-work", err)
 	case err == nil:
 		return nil
 	case result.Departure != 0 && result.Undo == nil:
 		err = fmt.Errorf("backed out of the reboot: %w", err)
+	}
+	if len(result.Blocked) > 0 && c.Err() == nil {
+		if advice := drain.InPlaceAdvice(c.Context, t.client, result.Blocked); advice != "" {
+			err = fmt.Errorf("%w: %s", err, advice)
+		}
 	}
 	return withUndo(err, result.Undo)
 }

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -34,6 +35,7 @@ Examples:
 			&urfave.BoolFlag{Name: "drain", Value: true, Usage: "cordon the node and evict its pods when it leaves"},
 			deleteFlag(daemon.DeleteAlways, "delete the Node, with =`WHEN`: true, false, or terminating for when the provider ends the machine"),
 			cli.DurationFlag("drain-timeout", "let a departure take `TIME`", defaultDrainTimeout),
+			cli.DelayFlag("power-off-limit", "the hypervisor cuts the power `TIME` after its power button; 0 is the platform's limit, if it has one"),
 			&urfave.BoolFlag{Name: "shutdown-only", Usage: "on SIGTERM outside a shutdown, exit and evict nothing"},
 			kubeletUnitFlag(""), criSocketFlag(), criUnitFlag(), keepSandboxesFlag(),
 			&urfave.StringFlag{Name: "metrics-address", Usage: "serve Prometheus metrics on `[HOST:]PORT`; without a host, on loopback"},
@@ -67,7 +69,7 @@ func runScuttle(c *urfave.Context, t target, machine *lifecycle.Machine) error {
 	}
 
 	t.store.Place, machine.KeepCordon = state.Here, !c.Bool("uncordon")
-	sandboxes := cleanupOptions(c, t)
+	sandboxes := cleanupOptions(c, t, machine.Rules)
 	sandboxes.Timeout = c.Duration("drain-timeout")
 	system := daemon.NewSystemd(c.Duration("drain-timeout"))
 	defer system.Close()
@@ -75,6 +77,7 @@ func runScuttle(c *urfave.Context, t target, machine *lifecycle.Machine) error {
 		Machine: machine, Init: system, Sandboxes: daemon.Runtime(sandboxes), CheckKubeconfig: t.client.Check, SetAside: t.disk.SetAside,
 		Drain: c.Bool("drain"), Delete: daemon.DeletePolicy(c.String("delete")),
 		DrainTimeout: c.Duration("drain-timeout"), ShutdownOnly: c.Bool("shutdown-only"),
+		PowerOffLimit: cmp.Or(c.Duration("power-off-limit"), notice.PowerOffLimit(c.String("platform"))),
 	}
 	if t.lostSetting(c, "delete") {
 		config.Delete = daemon.DeleteNever

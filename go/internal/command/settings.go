@@ -55,6 +55,8 @@ func readSettings(path string) *cli.Settings {
 		"log-level":       cli.CheckLogLevel,
 		"evict-last":      parses(drain.ParseSelector),
 		"never-evict":     parses(drain.ParseSelector),
+		"stop-in-place":   parses(drain.ParseSelector),
+		"postpone-for":    parses(drain.ParseSelector),
 		"hook":            parses(parseHook),
 		"window":          parses(reboot.ParseWindow),
 		"time-zone":       parses(time.LoadLocation),

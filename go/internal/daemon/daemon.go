@@ -47,6 +47,8 @@ type Config struct {
 	Drain        bool
 	Delete       DeletePolicy
 	DrainTimeout time.Duration
+	// PowerOffLimit, if set, is how long the hypervisor lets a power-off take.
+	PowerOffLimit time.Duration
 	// ShutdownOnly makes SIGTERM outside a shutdown a plain exit.
 	ShutdownOnly bool
 	// Notices, if set, tells the provider's current notices whenever they change.
@@ -219,7 +221,7 @@ func (d *daemon) finishedWith(view state.View, kind state.Kind) (bool, error) {
 	case request.Outcome == state.Failed:
 		return true, ErrDepartureFailed
 	}
-	return (view.Plan.Leader == "" && len(d.running) == 0) || view.Now >= request.Deadline, nil
+	return (view.Plan.Leader == "" && len(d.running) == 0) || view.Plan.Abrupt || view.Now >= request.Deadline, nil
 }
 
 const idleStatus = "Waiting for a shutdown"

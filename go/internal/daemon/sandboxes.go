@@ -9,8 +9,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"slipway/internal/host/retry"
+	"slipway/internal/kube"
 	"slipway/internal/lifecycle/state"
 	"slipway/internal/sandbox/cleanup"
 	"slipway/internal/sandbox/cri"
@@ -70,6 +72,7 @@ func (r *reconciler) record(ctx context.Context, node *corev1.Node) error {
 		return nil
 	}
 	if node != nil && before != nil && before.UID == node.UID && before.Cluster == r.cluster && !before.Sealed &&
+		before.Address == kube.AddressOf(node) &&
 		(listErr != nil || slices.Equal(sandboxes, before.Sandboxes)) {
 		return nil
 	}
@@ -78,6 +81,10 @@ func (r *reconciler) record(ctx context.Context, node *corev1.Node) error {
 	if err != nil {
 		return err
 	}
+	var sidecars map[types.UID][]string
+	if len(sandboxes) > 0 {
+		sidecars = cleanup.AskSidecars(ctx, r.Machine.Cluster)
+	}
 	var after *state.Node
 	err = r.store.UpdateRecord(func(record *state.Node) *state.Node {
 		if listErr == nil {
@@ -85,6 +92,9 @@ func (r *reconciler) record(ctx context.Context, node *corev1.Node) error {
 		}
 		if after = record; found.Node != nil {
 			after = identity.Record(record, found)
+			if sidecars != nil {
+				after.Sidecars = sidecars
+			}
 		}
 		return after
 	})

@@ -67,8 +67,19 @@ func (d *daemon) requestShutdown(view state.View) (added bool) {
 	default:
 		return false
 	}
+	if limit := d.PowerOffLimit; limit > 0 && !d.rebooting() {
+		drained, stopped := lifecycle.ShareOut(limit)
+		request.Deadline, request.StopBy = min(request.Deadline, view.Now+drained), view.Now+stopped
+		request.Why += fmt.Sprintf(", and its hypervisor allows %s for that", limit)
+	}
 	d.Machine.Submit(request)
 	return true
+}
+
+// rebooting reports whether the machine is known to be rebooting, which no hypervisor times.
+func (d *daemon) rebooting() bool {
+	rebooting, _ := d.Init.Rebooting(d.work)
+	return rebooting
 }
 
 // endShutdown is the daemon's last work in a shutdown.
@@ -78,7 +89,7 @@ func (d *daemon) endShutdown(stoppedAt time.Duration) error {
 	}
 	rebooting, err := d.Init.Rebooting(d.work)
 	if !rebooting && err == nil {
-		err = d.Machine.PowerOff(d.work)
+		err = d.Machine.ReleaseAtPowerOff(d.work)
 	}
 	return errors.Join(err, d.standInForClearPods(stoppedAt))
 }

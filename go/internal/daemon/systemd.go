@@ -140,7 +140,12 @@ func (*Systemd) ActiveSince(ctx context.Context, name string) (time.Time, bool) 
 func (*Systemd) Stopping(ctx context.Context) (bool, error) { return systemd.Stopping(ctx) }
 
 // Rebooting implements Init.
-func (*Systemd) Rebooting(ctx context.Context) (bool, error) { return systemd.Rebooting(ctx) }
+func (s *Systemd) Rebooting(ctx context.Context) (bool, error) {
+	if stopping, _ := systemd.Stopping(ctx); !stopping && s.logind != nil {
+		return s.logind.Rebooting(ctx)
+	}
+	return systemd.Rebooting(ctx)
+}
 
 // IsDown implements Init.
 func (*Systemd) IsDown(ctx context.Context, unit string) (bool, error) {

@@ -10,7 +10,6 @@ import (
 	"slipway/internal/fleet/lock"
 	"slipway/internal/kube"
 	"slipway/internal/lifecycle"
-	"slipway/internal/lifecycle/drain"
 	"slipway/internal/lifecycle/state"
 	"slipway/internal/sandbox/identity"
 )
@@ -86,22 +85,5 @@ func (e *exam) checkLock(ctx context.Context) {
 	e.mustBeAllowed(ctx, remedy, "change the fleet lock", kube.Access{Verb: "update", Resource: "configmaps", Namespace: lock.Namespace, Name: lock.Name})
 	if holder := record.Holder(e.Node); holder != nil {
 		e.warn("see 'slipway lock status', or run 'slipway lock release'", "this node holds a slot in the fleet lock, for %s", holder.Uses())
-	}
-}
-
-func (e *exam) checkPods(ctx context.Context) {
-	if e.client == nil {
-		e.skip("the Node cannot be asked about")
-		return
-	}
-	pods, err := drain.Preview(ctx, e.client, e.Rules)
-	if err != nil {
-		e.fault("use kubelet's own credential", "the node's pods cannot be listed: %v", err)
-	}
-	for _, pod := range pods {
-		if pod.Blocker != "" {
-			e.report.Blockers = append(e.report.Blockers, state.Wait{Kind: "pod", Name: pod.Name, Reason: pod.Blocker})
-			e.warn("add a replica, or relax the budget; a shutdown would delete the pod at the deadline", "pod %s would hold up a drain now: %s", pod.Name, pod.Blocker)
-		}
 	}
 }

@@ -21,6 +21,9 @@ type Options struct {
 	Node, Kubeconfig, Socket, KubeletUnit string
 	StateDir, Delete                      string
 	Rules                                 drain.Rules
+	Work                                  drain.Work
+	// DrainTimeout counts where no daemon is installed.
+	DrainTimeout time.Duration
 	// SettingsFaults are what is wrong with the machine's file of flags.
 	SettingsFaults []string
 }
@@ -50,8 +53,10 @@ type Report struct {
 	// Skipped says, for each check that does not apply here, why not.
 	Skipped map[string]string `json:"skipped"`
 	// Blockers are the pods that a drain would wait for now.
-	Blockers          []state.Wait `json:"blockers"`
-	CredentialExpires time.Time    `json:"credentialExpires,omitzero"`
+	Blockers []state.Wait `json:"blockers"`
+	// Pods is what a drain would do with each.
+	Pods              []drain.Prospect `json:"pods,omitempty"`
+	CredentialExpires time.Time        `json:"credentialExpires,omitzero"`
 	// WorstCaseSeconds is how long the node's own units can hold up a shutdown.
 	WorstCaseSeconds float64 `json:"worstCaseSeconds"`
 }

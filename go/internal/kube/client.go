@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"errors"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,6 +24,7 @@ type Client struct {
 
 	kubeconfig, node string
 	lastContact      atomic.Pointer[time.Time]
+	lastDate         atomic.Pointer[dateReading]
 
 	mutex   sync.Mutex
 	current *connection
@@ -60,6 +62,24 @@ func (c *Client) LastContact() time.Time {
 }
 
 func (c *Client) noteContact() { c.lastContact.Store(new(time.Now())) }
+
+// dateReading is the Date of an answer, and when it came.
+type dateReading struct{ date, received time.Time }
+
+// ServerTime returns the time by the API server's clock, which is that of its objects' timestamps. It is up to a
+// second behind. Before the first answer it is by our own clock.
+func (c *Client) ServerTime() time.Time {
+	if last := c.lastDate.Load(); last != nil {
+		return last.date.Add(time.Since(last.received))
+	}
+	return time.Now()
+}
+
+func (c *Client) noteDate(response *http.Response) {
+	if date, err := http.ParseTime(response.Header.Get("Date")); err == nil {
+		c.lastDate.Store(&dateReading{date, time.Now()})
+	}
+}
 
 // KeepFresh is for a departure, which cannot wait to find out that a connection has died. Until the release,
 // requests use a new one, which is given up within seconds if it stops answering pings.

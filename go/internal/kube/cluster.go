@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"slipway/internal/host/boot"
@@ -21,6 +22,7 @@ type Cluster interface {
 	UpdateNode(ctx context.Context, from, to *corev1.Node) (*corev1.Node, error)
 	DeleteNode(ctx context.Context, node *corev1.Node) error
 	FollowNode(ctx context.Context, pace Pace) <-chan Update[*corev1.Node]
+	SomeNodes(ctx context.Context) (*corev1.NodeList, error)
 
 	Pods(ctx context.Context) ([]corev1.Pod, error)
 	FollowPods(ctx context.Context, pace Pace) <-chan Update[*corev1.Pod]
@@ -28,12 +30,14 @@ type Cluster interface {
 	TryEviction(ctx context.Context, pod *corev1.Pod) error
 	DeletePod(ctx context.Context, pod *corev1.Pod) error
 	ClaimedVolume(ctx context.Context, namespace, name string) (*corev1.PersistentVolume, error)
+	Attachment(ctx context.Context, name string) (*storagev1.VolumeAttachment, error)
 
 	ConfigMap(ctx context.Context, namespace, name string) (*corev1.ConfigMap, error)
 	UpdateConfigMap(ctx context.Context, object *corev1.ConfigMap) error
 
 	Serving(ctx context.Context) bool
 	LastContact() time.Time
+	ServerTime() time.Time
 	KeepFresh() (release func())
 }
 
@@ -61,6 +65,18 @@ func ReadyIn(node *corev1.Node, current boot.Boot) bool {
 		}
 	}
 	return false
+}
+
+// AddressOf returns the IP address that kubelet gives a Node's host-network pods. It can be empty.
+func AddressOf(node *corev1.Node) string {
+	for _, kind := range []corev1.NodeAddressType{corev1.NodeInternalIP, corev1.NodeExternalIP} {
+		for _, address := range node.Status.Addresses {
+			if address.Type == kind {
+				return address.Address
+			}
+		}
+	}
+	return ""
 }
 
 // IsRefusal reports whether the API server rejected the credential or what it asked for.

@@ -115,6 +115,7 @@ func (api *connection) RoundTrip(request *http.Request) (*http.Response, error) 
 	}
 	if err == nil && response.StatusCode < http.StatusMultipleChoices {
 		api.client.noteContact()
+		api.client.noteDate(response)
 	}
 	return response, err
 }

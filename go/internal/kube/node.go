@@ -93,6 +93,14 @@ func (api *connection) cluster(connection *tls.ConnectionState) string {
 	return name
 }
 
+// SomeNodes lists the first few Nodes. kubelet's credential alone may not.
+func (c *Client) SomeNodes(ctx context.Context) (*corev1.NodeList, error) {
+	const few = 10
+	return ask(ctx, c, func(ctx context.Context, api *connection) (*corev1.NodeList, error) {
+		return api.core.Nodes().List(ctx, metav1.ListOptions{Limit: few})
+	})
+}
+
 // UpdateNode writes what differs between the Node as it was read and a changed copy, and returns the result.
 // It fails with a conflict if the Node has changed since it was read.
 func (c *Client) UpdateNode(ctx context.Context, from, to *corev1.Node) (*corev1.Node, error) {

@@ -2,11 +2,13 @@ package kube
 
 import (
 	"context"
+	"encoding/json"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // Pods lists the pods that are bound to the node.
@@ -48,10 +50,33 @@ func (c *Client) evict(ctx context.Context, pod *corev1.Pod, dryRun []string) er
 // DeletePod deletes this very pod whatever its budget says. A grace period of 0 would drop it from the
 // API server while it still runs, so it gets at least a second.
 func (c *Client) DeletePod(ctx context.Context, pod *corev1.Pod) error {
+	_ = c.markDisrupted(ctx, pod) // The pod must go with or without it.
 	options := metav1.NewPreconditionDeleteOptions(string(pod.UID))
 	options.GracePeriodSeconds = new(max(GraceSeconds(pod), 1))
 	return c.tell(ctx, func(ctx context.Context, api *connection) error {
 		return api.core.Pods(pod.Namespace).Delete(ctx, pod.Name, *options)
+	})
+}
+
+// markDisrupted gives a pod the condition that an eviction would, by which a Job tells that the pod did not fail.
+func (c *Client) markDisrupted(ctx context.Context, pod *corev1.Pod) error {
+	const patience = time.Second
+	patch, err := json.Marshal(map[string]any{
+		"metadata": map[string]any{"uid": pod.UID},
+		"status": map[string]any{"conditions": []corev1.PodCondition{{
+			Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(c.ServerTime()),
+			Reason: "DeletionBySlipway", Message: "The node is going down, and cannot wait for an eviction",
+		}}},
+	})
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	return c.tell(ctx, func(ctx context.Context, api *connection) error {
+		options := metav1.PatchOptions{FieldManager: Manager}
+		_, err := api.core.Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, patch, options, "status")
+		return err
 	})
 }
 
@@ -63,17 +88,13 @@ func GraceSeconds(pod *corev1.Pod) int64 {
 	return corev1.DefaultTerminationGracePeriodSeconds
 }
 
-// ClaimedVolume returns the volume behind a claim of one of the node's pods, or nil if it is unbound.
-func (c *Client) ClaimedVolume(ctx context.Context, namespace, name string) (*corev1.PersistentVolume, error) {
-	return ask(ctx, c, func(ctx context.Context, api *connection) (*corev1.PersistentVolume, error) {
-		claim, err := api.core.PersistentVolumeClaims(namespace).Get(ctx, name, metav1.GetOptions{})
-		if err != nil || claim.Spec.VolumeName == "" {
-			return nil, err
+// Sidecars returns the names of the init containers that run for as long as their pod, in their order.
+func Sidecars(pod *corev1.Pod) []string {
+	names := []string{}
+	for _, container := range pod.Spec.InitContainers {
+		if policy := container.RestartPolicy; policy != nil && *policy == corev1.ContainerRestartPolicyAlways {
+			names = append(names, container.Name)
 		}
-		return api.core.PersistentVolumes().Get(ctx, claim.Spec.VolumeName, metav1.GetOptions{})
-	})
+	}
+	return names
 }
-
-// IsGone reports whether an object that a pod named does not exist. kubelet's credential is refused
-// what it has no use for, so a refusal counts.
-func IsGone(err error) bool { return apierrors.IsNotFound(err) || apierrors.IsForbidden(err) }

@@ -14,6 +14,7 @@ import (
 	"slipway/internal/host/retry"
 	"slipway/internal/kube"
 	"slipway/internal/lifecycle/cordon"
+	"slipway/internal/lifecycle/drain"
 	"slipway/internal/lifecycle/notify"
 	"slipway/internal/lifecycle/state"
 	"slipway/internal/sandbox/identity"
@@ -56,6 +57,10 @@ func (r *run) tryCordon(ctx context.Context) error {
 	if node == nil { // Pods can outlast their Node, and are still evicted.
 		return err
 	}
+	r.seeVolumes(drain.Listed(node))
+	if _, excluded := node.Labels[corev1.LabelNodeExcludeBalancers]; !excluded && r.DrainDelay > 0 {
+		r.note(r.Store.Exclude())
+	}
 	if !r.stands() {
 		return retry.Permanent(ErrCalledOff)
 	}
@@ -80,7 +85,7 @@ func (r *run) mark(node *corev1.Node) cordon.Mark {
 		mark.Request = r.id
 	}
 	if r.sequence.endsInBoot {
-		mark.Seconds = int((r.left() + r.rebootLimit() + r.rebootWait()).Seconds())
+		mark.Seconds = r.lease(r.left())
 	}
 	return mark
 }

@@ -18,7 +18,7 @@ import (
 	"slipway/internal/lifecycle/state"
 )
 
-func (r *run) deletes() bool { return r.request.Delete }
+func (r *run) deletes() bool { return r.request.Delete && r.stuckErr == nil }
 
 func (r *run) delete(ctx context.Context) error {
 	return r.retry(ctx, r.left(), "deleting the Node", r.tryDelete)
@@ -80,6 +80,8 @@ func (r *run) reasonToKeep(node *corev1.Node, same bool) string {
 		return ""
 	case r.ControlPlane || IsControlPlane(node):
 		return "it belongs to the control plane"
+	case slices.ContainsFunc(r.progress.Pods, func(pod state.Pod) bool { return pod.InPlace && pod.Gone == 0 }):
+		return "deleting it would lose the pods that stop in place"
 	case cordon.Foreign(node):
 		return "deleting it would lose someone else's cordon"
 	case ((ours && mark.Held()) || view.Plan.Held) && !r.request.Ends:
@@ -95,7 +97,7 @@ func (r *run) requireEmpty(ctx context.Context, node *corev1.Node) error {
 	case uncordoned:
 		return retry.Permanent(r.yield())
 	}
-	occupants, err := drain.Occupants(ctx, r.Cluster, node, r.Rules, func(pod *corev1.Pod) bool {
+	occupants, err := drain.Occupants(ctx, r.Cluster, node, r.rules(), r.seeVolumes, func(pod *corev1.Pod) bool {
 		return slices.ContainsFunc(r.progress.Pods, func(known state.Pod) bool { return known.UID == pod.UID && known.Stays != "" })
 	})
 	switch {
@@ -136,6 +138,9 @@ func (m *Machine) finishLeaving(ctx context.Context) error {
 	}
 	if err := m.Host.StopUnit(ctx, m.KubeletUnit); err != nil {
 		return fmt.Errorf("the Node is deleted, but %s could not be stopped: %w: check --kubelet-unit", m.KubeletUnit, err)
+	}
+	if !m.Store.HasLeft() && m.KubeletUnit != "" { // A `join` has come meanwhile.
+		return errors.Join(fmt.Errorf("%w, since an operator ran 'slipway join'", ErrCalledOff), m.Host.RestartUnit(ctx, m.KubeletUnit))
 	}
 	return nil
 }

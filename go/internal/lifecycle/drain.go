@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -24,11 +25,23 @@ var errCordonedAgain = errors.New("the Node has been cordoned again")
 
 // evict empties the node. A drain counts only if the Node was cordoned throughout, so others are repeated.
 func (r *run) evict(ctx context.Context) error {
+	if r.sequence.backsOff {
+		if err := r.ask(ctx); err != nil {
+			return err
+		}
+	}
 	earlier := r.record.Pods
 	for pods := earlier; ; pods = drain.Reconsider(r.progress.Pods) {
+		r.stuckErr = nil
 		err := r.drain(ctx, pods)
 		switch {
 		case errors.Is(err, errCordonedAgain):
+		case errors.Is(err, drain.ErrStuck) && r.sequence.endsInBoot:
+			slog.Warn("Going on, although " + err.Error())
+			return nil
+		case errors.Is(err, drain.ErrStuck) && r.request.Forced:
+			r.stuckErr = err
+			return nil
 		case err != nil:
 			return err
 		case r.uncordoned:
@@ -61,8 +74,8 @@ func (r *run) drain(ctx context.Context, earlier []state.Pod) error {
 		cordonBeside()
 	}
 	return drain.Run(ctx, standingOnly{r.Cluster, r}, drain.Options{
-		Rules: r.Rules, Clock: r.Store.Clock, Deadline: r.request.Deadline - r.reserve(),
-		Force: r.request.Forced, Hurry: r.request.Hurry, Earlier: earlier, Report: r.report,
+		Rules: r.rules(), Clock: r.Store.Clock, Began: r.evictingSince(), Deadline: r.request.Deadline - r.reserve(),
+		Force: r.request.Forced, Hurry: r.request.Hurry, Earlier: earlier, First: r.first(), Volumes: r.seeVolumes, Report: r.report,
 		// After an uncordon, evicted pods could come straight back.
 		Guard: func(node *corev1.Node) error {
 			if r.uncordoned = node != nil && !node.Spec.Unschedulable; !r.uncordoned {
@@ -75,6 +88,29 @@ func (r *run) drain(ctx context.Context, earlier []state.Pod) error {
 			return nil
 		},
 	})
+}
+
+// rules lets pods stop in place only on a machine that is to return.
+func (r *run) rules() drain.Rules {
+	if r.sequence.movesAll || r.request.Ends {
+		return r.Rules.ForGood()
+	}
+	return r.Rules
+}
+
+func (r *run) evictingSince() time.Duration {
+	view, _ := r.Store.View() // The supervisor reports one that cannot be read.
+	if request := view.Requests[r.id]; request != nil && request.Evicting != 0 {
+		return request.Evicting
+	}
+	return r.now()
+}
+
+// seeVolumes is told the volumes that the Node lists, and returns all whose detach may be under way.
+func (m *Machine) seeVolumes(listed []string) []string {
+	known, err := m.Store.SeeVolumes(listed)
+	m.note(err)
+	return known
 }
 
 // reserve is the time that the drain leaves for the steps after it.

@@ -32,7 +32,11 @@ type Machine struct {
 // Settings are the operator's choices.
 type Settings struct {
 	Rules drain.Rules
-	Hooks []Hook
+	// Work postpones a reboot.
+	Work drain.Work
+	// DrainDelay is the time that load balancers get to let go of the node, before the first eviction.
+	DrainDelay time.Duration
+	Hooks      []Hook
 	// UncordonChecks must pass after a boot before the cordon is lifted, and HealthCommands before the slot is given back.
 	UncordonChecks, HealthCommands []string
 	// KeepCordon leaves the cordon of a machine that has gone down, or was about to, for an operator to lift.
@@ -46,9 +50,9 @@ type Settings struct {
 	LockSlots int
 	// ShutdownDeletes says that the daemon deletes the Node at a shutdown, which the fleet lock must know.
 	ShutdownDeletes bool
-	// RebootCommand, if set, is run in place of asking logind.
-	RebootCommand string
-	KubeletUnit   string
+	// RebootCommand and PowerOffCommand, if set, are run in place of asking systemd.
+	RebootCommand, PowerOffCommand string
+	KubeletUnit                    string
 }
 
 // Host is the machine that the process runs on.
@@ -57,6 +61,8 @@ type Host interface {
 	// Reboot asks for a reboot, and GoingDown reports whether any shutdown has begun.
 	Reboot(ctx context.Context) error
 	GoingDown(ctx context.Context) bool
+	// PowerOff begins that whatever inhibits it, and has it forced after some time.
+	PowerOff(ctx context.Context, forceAfter time.Duration) error
 	RestartUnit(ctx context.Context, unit string) error
 	StopUnit(ctx context.Context, unit string) error
 	// Status is told in one line what the departure is doing.

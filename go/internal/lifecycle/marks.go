@@ -9,7 +9,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"slipway/internal/fleet/lock"
 	"slipway/internal/lifecycle/cordon"
+	"slipway/internal/lifecycle/drain"
 	"slipway/internal/lifecycle/state"
 )
 
@@ -26,6 +28,7 @@ func (m *Machine) Observe(ctx context.Context, node *corev1.Node) error {
 	if err != nil {
 		return err
 	}
+	m.seeVolumes(drain.Listed(node))
 	mark, marked := cordon.Marked(node)
 	if !marked || cordon.Stale(node) {
 		_, err := m.Store.Withdraw("its cordon was lifted", func(r *state.Request) bool { return r.Step == adoptedStep })
@@ -53,6 +56,21 @@ func (m *Machine) Observe(ctx context.Context, node *corev1.Node) error {
 		m.note(m.Store.Add(request))
 	}
 	return err
+}
+
+// adoptPurposes makes a request of each reboot in this boot that a desk has taken the slot for. Its shutdown may
+// be the one that was called off, and under another's cordon it leaves no mark.
+func (m *Machine) adoptPurposes(purposes []lock.Purpose) {
+	view, _ := m.Store.View() // The return has read it.
+	for _, purpose := range purposes {
+		mark := cordon.Mark{Reason: state.Reboot, BootID: purpose.BootID, Request: purpose.Request}
+		if purpose.Seconds > 0 && m.isLeased(mark) && view.Requests[purpose.Request] == nil {
+			request := adopted(mark)
+			request.Lasting, request.Expires = true, view.Now+time.Duration(purpose.Seconds)*time.Second
+			request.Owes = []state.Debt{state.OwesSlot}
+			m.note(m.Store.Add(request))
+		}
+	}
 }
 
 // isLeased reports whether a mark is that of a reboot which is still to come. A desk knows of no soft-reboot.

@@ -14,6 +14,11 @@ const minRebootLimit = 10 * time.Second
 
 func (r *run) rebootLimit() time.Duration { return max(r.request.Timeout, minRebootLimit) }
 
+// lease returns the seconds after which a reboot whose drain has some time left is known not to come.
+func (r *run) lease(drain time.Duration) int {
+	return int((drain + r.rebootLimit() + r.rebootWait()).Seconds())
+}
+
 func (r *run) reboot(ctx context.Context) error {
 	if r.plan.ShuttingDown {
 		slog.Info("The machine is going down already")

@@ -22,6 +22,8 @@ type Result struct {
 	state.Request
 	// Record is the departure that it was part of, or nil.
 	Record *state.Departure
+	// Blocked are the pods whose eviction was still refused when it ended.
+	Blocked []string
 	// Undo is why what it left could not be undone yet.
 	Undo error
 }
@@ -51,6 +53,8 @@ func (m *Machine) Do(ctx context.Context, request state.Request) (Result, error)
 	request.Owner = r.owner
 	if err := m.Store.Add(request); errors.Is(err, state.ErrUnsaved) && request.Trigger == "" {
 		m.unsaved.Do(func() {}) // A slot for maintenance can be taken from a desk that has no state directory.
+	} else if errors.Is(err, state.ErrUnsaved) && request.Forced {
+		m.note(err)
 	} else if err != nil {
 		return Result{}, err
 	}
@@ -63,7 +67,7 @@ func (m *Machine) Do(ctx context.Context, request state.Request) (Result, error)
 		r.fail(ctx, err)
 	}
 	result := r.result()
-	if !result.Lasting {
+	if !result.Lasting || err != nil {
 		m.note(m.Store.End(r.id, state.Interrupted))
 	}
 	result.Undo = m.BackOut(ctx)
@@ -72,6 +76,9 @@ func (m *Machine) Do(ctx context.Context, request state.Request) (Result, error)
 
 // awaitBoot lets a reboot stand until the machine has gone, if it is going for whatever reason.
 func (r *run) awaitBoot(ctx context.Context, err error) error {
+	if err == nil {
+		r.note(r.Store.SetSetback(nil))
+	}
 	if r.elsewhere() {
 		if err == nil { // Its own daemon takes over, by the cordon's mark.
 			r.note(r.Store.Pay([]string{r.id}, state.OwesSlot, state.OwesCordon))
@@ -80,7 +87,7 @@ func (r *run) awaitBoot(ctx context.Context, err error) error {
 	}
 	if err != nil {
 		view, _ := r.Store.View()
-		if !view.Plan.ShuttingDown && !r.Host.GoingDown(context.WithoutCancel(ctx)) {
+		if view.Plan.Abrupt || (!view.Plan.ShuttingDown && !r.Host.GoingDown(context.WithoutCancel(ctx))) {
 			return err
 		}
 		slog.Info("The machine is going down anyway, and keeps its slot")

@@ -36,8 +36,10 @@ type run struct {
 	incurred []state.Debt
 	// uncordoned says that the drain has begun without the cordon.
 	uncordoned bool
-	// hookErr is why a hook failed that did not stop the departure.
-	hookErr  error
+	// hookErr and stuckErr are failures that did not stop the departure.
+	hookErr, stuckErr error
+	// survey is what dry runs said before the drain, if they were asked.
+	survey   *drain.Survey
 	progress drain.Progress
 	logged   time.Duration
 }
@@ -65,7 +67,7 @@ func (r *run) carryOut(ctx context.Context) error {
 				return err
 			}
 		}
-		if err := errors.Join(r.takeStage(ctx, working), r.hookErr); err != nil {
+		if err := errors.Join(r.takeStage(ctx, working), r.hookErr, r.stuckErr); err != nil {
 			return err
 		}
 		r.succeed()
@@ -82,6 +84,9 @@ func (r *run) takeStage(ctx context.Context, stage stage) error {
 		r.note(r.Store.Advance(r.id, state.Position{Step: "turn", Exclusive: true}))
 	}
 	return r.supervise(ctx, stage, func(ctx context.Context) error {
+		if r.plan.Abrupt && !r.request.Abrupt {
+			return r.giveWay(ctx)
+		}
 		if stage == working && r.plan.Leader != r.id {
 			return r.awaitTurn(ctx)
 		}
@@ -182,6 +187,7 @@ func (r *run) fail(ctx context.Context, err error) {
 		_ = r.Store.Finish(r.id, state.Failed, err.Error()) // It never began, and the command says why.
 	default:
 		r.note(r.Store.Finish(r.id, state.Failed, err.Error()))
+		r.rememberSetback(err)
 		r.Notifier.Notify(notify.Event{
 			Reason: "DepartureFailed", Warning: true, Quiet: !r.sequence.Lasting,
 			Message: fmt.Sprintf("The departure of Node %s failed after %s: %v", r.name(), r.took(), err),
@@ -192,6 +198,11 @@ func (r *run) fail(ctx context.Context, err error) {
 func (r *run) result() Result {
 	view, _ := r.Store.View() // What could not be read has failed the request.
 	result := Result{Request: r.request}
+	for _, blocker := range r.progress.Blockers {
+		if !blocker.Terminating {
+			result.Blocked = append(result.Blocked, blocker.Pod)
+		}
+	}
 	if stored := view.Requests[r.id]; stored != nil {
 		result.Request = *stored
 	}

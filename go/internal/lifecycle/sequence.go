@@ -20,6 +20,7 @@ const (
 	Drain       state.Kind = "drain"       // `slipway drain`
 	Reboot      state.Kind = "reboot"      // `slipway reboot`
 	Leave       state.Kind = "leave"       // `slipway leave`
+	PowerOff    state.Kind = "power-off"   // `slipway power-off`
 	Maintenance state.Kind = "maintenance" // `slipway lock take`
 )
 
@@ -27,31 +28,38 @@ const (
 var leaving = map[state.Kind]sequence{
 	Shutdown: {
 		Traits: state.Traits{Trigger: state.Shutdown, Forced: true, Lasting: true},
-		steps:  []step{trySlot, hooksBeforeCordon, cordonNode, evictPods, hooksAfterDrain, deleteNode},
+		steps:  []step{trySlot, hooksBeforeCordon, cordonNode, awaitBalancers, evictPods, hooksAfterDrain, deleteNode},
 	},
 	Signal: {
 		Traits: state.Traits{Trigger: state.Signal, Forced: true, Lasting: true},
-		steps:  []step{hooksBeforeCordon, cordonNode, evictPods, hooksAfterDrain, deleteNode},
+		steps:  []step{hooksBeforeCordon, cordonNode, awaitBalancers, evictPods, hooksAfterDrain, deleteNode},
 	},
 	Notice: {
 		Traits: state.Traits{Trigger: state.Notice, Forced: true, Lasting: true}, outlastsAPI: true,
-		steps: []step{hooksBeforeCordon, cordonNode, evictPods, hooksAfterDrain, deleteNode},
+		steps: []step{hooksBeforeCordon, cordonNode, awaitBalancers, evictPods, hooksAfterDrain, deleteNode},
 	},
 	Advice: {
-		Traits: state.Traits{Trigger: state.Notice, Lasting: true}, outlastsAPI: true,
-		steps: []step{hooksBeforeCordon, cordonNode, evictPods, hooksAfterDrain},
+		Traits: state.Traits{Trigger: state.Notice, Lasting: true}, outlastsAPI: true, movesAll: true,
+		steps: []step{hooksBeforeCordon, cordonNode, awaitBalancers, evictPods, hooksAfterDrain},
 	},
 	Drain: {
-		Traits: state.Traits{Trigger: state.Drain, Held: true},
-		steps:  []step{hooksBeforeCordon, cordonNode, evictPods, hooksAfterDrain},
+		Traits: state.Traits{Trigger: state.Drain, Held: true}, movesAll: true,
+		steps: []step{hooksBeforeCordon, cordonNode, awaitBalancers, evictPods, hooksAfterDrain},
 	},
 	Reboot: {
-		Traits: state.Traits{Trigger: state.Reboot}, endsInBoot: true,
-		steps: []step{awaitSlot, hooksBeforeCordon, cordonNode, evictPods, hooksAfterDrain, rebootMachine},
+		Traits: state.Traits{Trigger: state.Reboot}, endsInBoot: true, backsOff: true,
+		steps: []step{
+			yieldToWork, backOff, awaitSlot, yieldToWork,
+			hooksBeforeCordon, cordonNode, awaitBalancers, evictPods, hooksAfterDrain, rebootMachine,
+		},
 	},
 	Leave: {
-		Traits: state.Traits{Trigger: state.Leave, Held: true, ForGood: true},
-		steps:  []step{hooksBeforeCordon, cordonNode, evictPods, hooksAfterDrain, deleteNode, stopKubelet},
+		Traits: state.Traits{Trigger: state.Leave, Held: true, ForGood: true}, movesAll: true,
+		steps: []step{hooksBeforeCordon, cordonNode, awaitBalancers, evictPods, hooksAfterDrain, deleteNode, stopKubelet},
+	},
+	PowerOff: {
+		Traits: state.Traits{Trigger: state.Shutdown, Forced: true, Abrupt: true},
+		steps:  []step{powerOffMachine},
 	},
 	Maintenance: {
 		steps: []step{awaitSlot, keepSlot},
@@ -82,6 +90,9 @@ var afterBoot = []func(*slotReturn, context.Context) error{
 
 // The steps.
 var (
+	yieldToWork = step{name: "work", stage: queueing, run: (*run).yieldToWork}
+	backOff     = step{name: "back-off", stage: queueing, run: (*run).backOff}
+
 	awaitSlot = step{
 		name: "slot", stage: queueing,
 		run: (*run).awaitSlot, owes: slotDebts, undo: (*settlement).releaseSlot,
@@ -98,6 +109,10 @@ var (
 		name: "cordon", stage: working, phase: state.Cordoning, only: (*run).evicts,
 		run: (*run).cordon, owes: []state.Debt{state.OwesCordon}, undo: (*settlement).uncordon,
 	}
+	awaitBalancers = step{
+		name: "delay", stage: working, phase: state.Delaying, only: (*run).delays,
+		run: (*run).awaitBalancers,
+	}
 	evictPods = step{ // It waits for their volumes too. The pods' owners undo it.
 		name: "evict", stage: working, phase: state.Evicting, only: (*run).evicts,
 		run: (*run).evict,
@@ -110,9 +125,10 @@ var (
 		name: "delete", stage: working, phase: state.Deleting, only: (*run).deletes,
 		run: (*run).delete, undo: (*settlement).restoreNode,
 	}
-	rebootMachine = step{name: "reboot", stage: acting, run: (*run).reboot}
-	stopKubelet   = step{name: "stop", stage: acting, run: (*run).stopKubelet}
-	keepSlot      = step{name: "keep", stage: acting, run: (*run).keepSlot}
+	rebootMachine   = step{name: "reboot", stage: acting, run: (*run).reboot}
+	powerOffMachine = step{name: "power-off", stage: acting, run: (*run).powerOff}
+	stopKubelet     = step{name: "stop", stage: acting, run: (*run).stopKubelet}
+	keepSlot        = step{name: "keep", stage: acting, run: (*run).keepSlot}
 
 	slotDebts = []state.Debt{state.OwesPlace, state.OwesSlot}
 )
@@ -125,6 +141,10 @@ type sequence struct {
 	outlastsAPI bool
 	// endsInBoot says that it stands on after its command, until the machine has gone down.
 	endsInBoot bool
+	// movesAll says that it is meant to empty the node, so that no pod stops in place.
+	movesAll bool
+	// backsOff says that a failure is remembered, so that the next try costs less.
+	backsOff bool
 }
 
 // step is one thing that a request does.

@@ -85,6 +85,8 @@ func (r *run) claim(ctx context.Context) (lock.Claim, error) {
 	}
 	if r.request.Trigger == "" {
 		claim.Purpose.For = lock.Maintenance
+	} else if r.elsewhere() {
+		claim.Purpose.Seconds = r.lease(r.request.Timeout)
 	}
 	err := retry.Do(ctx, retry.Backoff(100*time.Millisecond, 2*time.Second), func(ctx context.Context) error {
 		return kube.Confirm(ctx, r.Cluster, func() error {
@@ -157,17 +159,25 @@ func (s *settlement) releaseSlot(ctx context.Context) error {
 		})
 	}
 	if len(ours) > 0 {
-		if err := s.changeLock(ctx, func(r *lock.Record) { r.End(s.name(), over) }); err != nil {
+		var remaining *lock.Holder
+		err := s.changeLock(ctx, func(r *lock.Record) {
+			r.End(s.name(), over)
+			remaining = r.Holder(s.name())
+		})
+		if err != nil {
 			return fmt.Errorf("cannot give back the slot in the fleet lock yet: %w", err)
+		}
+		if remaining != nil && !s.elsewhere() {
+			s.adoptPurposes(remaining.Purposes)
 		}
 	}
 	s.note(s.Store.Pay(idsOf(debtors), state.OwesSlot))
 	return nil
 }
 
-// PowerOff gives back the slot of a shutdown that no boot will follow, so that it does not stop the rollout. One
+// ReleaseAtPowerOff gives back the slot of a shutdown that no boot will follow, so that it does not stop the rollout. One
 // for maintenance, or from a boot that the node has not recovered from, stays.
-func (m *Machine) PowerOff(ctx context.Context) error {
+func (m *Machine) ReleaseAtPowerOff(ctx context.Context) error {
 	view, _ := m.Store.View()
 	if len(view.Find(func(r *state.Request) bool { return r.Owing(state.OwesSlot) })) == 0 {
 		return nil

@@ -21,8 +21,8 @@ var (
 
 // terms are what steps take for granted. When they change, the stage starts over.
 type terms struct {
-	leads, hurry, warned bool
-	deadline             time.Duration
+	leads, hurry, warned, abrupt bool
+	deadline                     time.Duration
 }
 
 // termsOf returns the request's terms in a stage, or why it no longer stands.
@@ -39,11 +39,11 @@ func (r *run) termsOf(view state.View, stage stage) (terms, error) {
 	r.confirmed.Store(int64(view.Now))
 	switch stage {
 	case opening:
-		return terms{hurry: request.Hurry, warned: view.Plan.Warned}, nil
+		return terms{hurry: request.Hurry, warned: view.Plan.Warned, abrupt: view.Plan.Abrupt}, nil
 	case working:
-		return terms{leads: view.Plan.Leader == r.id, hurry: request.Hurry, deadline: request.Deadline}, nil
+		return terms{leads: view.Plan.Leader == r.id, hurry: request.Hurry, deadline: request.Deadline, abrupt: view.Plan.Abrupt}, nil
 	}
-	return terms{}, nil
+	return terms{abrupt: view.Plan.Abrupt}, nil
 }
 
 // read brings the run's knowledge of its request up to date.

@@ -23,6 +23,9 @@ func (w *World) Play() {
 		if w.chance(0.4) {
 			options.Hooks, options.UncordonChecks = nil, nil
 		}
+		if w.chance(0.25) {
+			options.DrainDelay = 4 * time.Second
+		}
 		nodes = append(nodes, w.AddNode(fmt.Sprint("n", i), options))
 		w.fill(nodes[i])
 	}
@@ -56,7 +59,10 @@ func (w *World) fill(m *Machine) {
 	m.Disturb()
 	w.API.AddPod(m.Name, m.Name+"-web")
 	if w.chance(0.5) {
-		w.API.AddPod(m.Name, m.Name+"-db", kubetest.Blocked)
+		w.API.AddPod(m.Name, m.Name+"-db", kubetest.Blocked, kubetest.WithClaim)
+	}
+	if w.chance(0.25) {
+		w.API.AddPod(m.Name, m.Name+"-osd", kubetest.Labelled("app", storageApp))
 	}
 }
 
@@ -66,6 +72,12 @@ func (w *World) act(m, desk *Machine) {
 			do(running[w.pick(len(running))])
 		}
 	}
+	interrupt := func(p *Process) {
+		if p == p.on.Daemon() { // A shutdown finds none until it has been restarted.
+			p.on.Disturb()
+		}
+		p.Interrupt()
+	}
 	run := func(kind state.Kind) func() { return func() { m.Run(kind) } }
 	warn := func(n notice.Notice) {
 		n.Due = m.Uptime() + w.upTo(2*DrainTimeout)
@@ -73,12 +85,12 @@ func (w *World) act(m, desk *Machine) {
 	}
 	actions := []func(){
 		run(lifecycle.Drain), run(lifecycle.Drain), run(lifecycle.Leave), run(lifecycle.Maintenance),
-		run(lifecycle.Reboot), run(lifecycle.Reboot), run(lifecycle.Reboot), run(lifecycle.Reboot),
+		run(lifecycle.Reboot), run(lifecycle.Reboot), func() { m.Tick() }, func() { m.Tick() }, func() { m.PowerOff() },
 		func() { desk.RunFor(m, []state.Kind{lifecycle.Drain, lifecycle.Reboot}[w.pick(2)]) },
 		func() { m.Uncordon() }, func() { m.Join() }, func() { m.Hurry() }, m.Release,
 
 		func() { anyProcess((*Process).Kill) }, func() { anyProcess((*Process).Kill) },
-		func() { anyProcess((*Process).Interrupt) }, func() { anyProcess((*Process).Interrupt) },
+		func() { anyProcess(interrupt) }, func() { anyProcess(interrupt) },
 		func() {
 			anyProcess(func(p *Process) {
 				if p.kind != "" {

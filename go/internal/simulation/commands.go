@@ -18,16 +18,33 @@ func (m *Machine) Run(kind state.Kind) *Process { return m.RunFor(m, kind) }
 
 // RunFor is Run with --node.
 func (m *Machine) RunFor(node *Machine, kind state.Kind) *Process {
+	return m.request(node, kind, false)
+}
+
+// Tick is the timer's `slipway reboot --if-needed`, with a need.
+func (m *Machine) Tick() *Process { return m.request(m, lifecycle.Reboot, true) }
+
+func (m *Machine) request(node *Machine, kind state.Kind, unattended bool) *Process {
 	return m.start(string(kind), kind, node, func(ctx context.Context, p *Process) (err error) {
 		if _, err := kube.Node(ctx, p.machine.Cluster); err != nil {
 			return err
 		}
 		now := p.machine.Store.Clock()
 		request := state.Request{Kind: kind, Why: "a test asked", Deadline: now + DrainTimeout, Evict: true, Delete: kind == lifecycle.Leave}
-		if kind == lifecycle.Reboot || kind == lifecycle.Maintenance {
+		if request.Unattended = unattended; kind == lifecycle.Reboot || kind == lifecycle.Maintenance {
 			request.Deadline, request.Timeout = now+LockTimeout, DrainTimeout
 		}
 		p.Result, err = p.machine.Do(ctx, request)
+		return err
+	})
+}
+
+// PowerOff is `slipway power-off`.
+func (m *Machine) PowerOff() *Process {
+	return m.start("power-off", "", m, func(ctx context.Context, p *Process) (err error) {
+		m.world.locked(func() { m.upset, m.inPlaceUntil = time.Now(), time.Now().Add(DrainTimeout) })
+		now := p.machine.Store.Clock()
+		p.Result, err = p.machine.Do(ctx, state.Request{Kind: lifecycle.PowerOff, Deadline: now + DrainTimeout, StopBy: now + DrainTimeout/2})
 		return err
 	})
 }

@@ -15,6 +15,7 @@ import (
 	"slipway/internal/host/boot"
 	"slipway/internal/host/retry"
 	"slipway/internal/lifecycle"
+	"slipway/internal/lifecycle/drain"
 	"slipway/internal/lifecycle/state"
 )
 
@@ -72,6 +73,7 @@ const (
 func Usual() Options {
 	return Options{Delete: daemon.DeleteTerminating, Settings: lifecycle.Settings{
 		APIPatience: 15 * time.Second, LockGroup: "workers", LockSlots: 1, RebootCommand: RebootCommand, KubeletUnit: "kubelet",
+		Rules:          drain.Rules{StuckAfter: drain.DefaultStuckAfter},
 		UncordonChecks: []string{Check}, HealthCommands: []string{Health},
 		Hooks: []lifecycle.Hook{
 			{Name: "before", When: lifecycle.BeforeCordon, Run: "before", Undo: "undo before", Timeout: 3 * time.Second},

@@ -24,6 +24,8 @@ const (
 	// lastCall is the most before a deadline that a blocked pod may be deleted: its grace period, kubelet's margin,
 	// and the time kept back for a hook and for the Node's deletion.
 	lastCall = (5 + 3 + 3 + 2) * time.Second
+	// storageApp is the label of a pod that serves the others' claims.
+	storageApp = "rook-ceph-osd"
 )
 
 // account is what the referee knows of a machine. It never reads the program's own account for this.
@@ -35,6 +37,10 @@ type account struct {
 	ends bool
 	// upset is when a process was last killed or an operator interfered, and overridden when one put the node back to work.
 	upset, overridden, hurried, released, daemonStarted time.Time
+	// inPlaceUntil is until when `slipway power-off` has asked for pods to stay.
+	inPlaceUntil time.Time
+	// retired is when it last gave up its slot because it will not be back, which a desk cannot know.
+	retired time.Time
 	// departed are the requests whose reboot command has begun.
 	departed []string
 	// maintained says that `lock take` has succeeded, and mayMaintain that it was killed in the act.
@@ -167,6 +173,10 @@ func (w *World) judgePodRemoval(p *Process, write kubetest.Write) {
 		w.breach(9, "%s removed another node's pod", p)
 	case !p.mayDrain():
 		w.breach(1, "%s removed pod %s without a reason", p, write.Pod.Name)
+	case m.shutdown != nil && m.shutdown.ending == Abrupt && time.Since(m.shutdown.began) > reaction:
+		w.breach(1, "%s removed pod %s in a power-off in place", p, write.Pod.Name)
+	case write.Pod.Labels["app"] == storageApp && (p != m.daemon || !m.forced()) && slices.ContainsFunc(write.Pods, hasClaim):
+		w.breach(11, "%s removed storage before its user, although the machine could have stayed", p)
 	case write.Verb != kubetest.DeletePod:
 	case p != m.daemon || !m.forced():
 		w.breach(5, "%s broke a budget, although the machine could have stayed", p)
@@ -176,6 +186,8 @@ func (w *World) judgePodRemoval(p *Process, write kubetest.Write) {
 	}
 }
 
+func hasClaim(pod *corev1.Pod) bool { return len(pod.Spec.Volumes) > 0 }
+
 func (w *World) judgeLock(p *Process, before, after lock.Record) {
 	m := p.about
 	if len(after.Holders) > m.LockSlots {
@@ -183,6 +195,9 @@ func (w *World) judgeLock(p *Process, before, after lock.Record) {
 	}
 	if after.Holder(m.Name) != nil || p.on != m {
 		return
+	}
+	if m.disk.HasLeft() || (m.shutdown != nil && m.shutdown.ending.powersOff()) {
+		m.retired = time.Now()
 	}
 	earlier := before.Holder(m.Name).Has(func(purpose lock.Purpose) bool {
 		return purpose.For == lock.Reboot && purpose.BootID != m.boot.ID() && purpose.BootID != m.boot.Kernel && slices.Contains(m.departed, purpose.Request)
@@ -203,7 +218,8 @@ func (w *World) judgeCommand(p *Process, line string) {
 	defer w.mutex.Unlock()
 	w.noteLocked("%s runs %q", p, line)
 	m.commands = append(m.commands, line)
-	switch undisturbed := m.released.Before(p.began) && m.upset.Before(p.began) && !p.wasSuspended; {
+	undisturbed := m.released.Before(p.began) && m.upset.Before(p.began) && !p.wasSuspended && (p.on == m || m.retired.Before(p.began))
+	switch {
 	case line == RebootCommand && undisturbed && (slot == nil || len(pods) > 0):
 		w.breach(10, "%s rebooted with the slot %v and the pods %v", p, slot, pods)
 	case line == RebootCommand && slot != nil:
@@ -258,7 +274,7 @@ func (w *World) judgeShutdown(m *Machine, s *shutdown, timedOut bool) {
 	if timedOut && undisturbed {
 		w.breach(7, "%s held up its shutdown past every deadline", m.Name)
 	}
-	if len(pods) > 0 && undisturbed && w.disturbed.Before(s.began) && m.hurried.Before(s.began) {
+	if len(pods) > 0 && undisturbed && w.disturbed.Before(s.began) && m.hurried.Before(s.began) && m.inPlaceUntil.Before(s.began) {
 		w.breach(6, "%s went down with the pods %v, which nothing had told", m.Name, pods)
 	}
 }

@@ -26,7 +26,13 @@ const (
 	PowerOff
 	// PastLogind is a reboot that waits for no inhibitor.
 	PastLogind
+	// Abrupt is a power-off that waits for none.
+	Abrupt
 )
+
+func (e Ending) skipsLogind() bool { return e == PastLogind || e == Abrupt }
+
+func (e Ending) powersOff() bool { return e == PowerOff || e == Abrupt }
 
 type shutdown struct {
 	ending   Ending
@@ -44,7 +50,7 @@ func (m *Machine) Shutdown(ending Ending) (begun bool) {
 		if begun = m.up && m.shutdown == nil; !begun {
 			return
 		}
-		m.shutdown, waits = s, m.inhibited && ending != PastLogind
+		m.shutdown, waits = s, m.inhibited && !ending.skipsLogind()
 		m.world.noteLocked("%s: a shutdown begins, of the kind %d", m.Name, ending)
 		if m.daemon != nil && waits {
 			fire(m.daemon.wake)
@@ -104,7 +110,7 @@ func (m *Machine) carryOut(s *shutdown, waits bool) {
 	}
 	w.judgeShutdown(m, s, timedOut)
 	m.powerOff()
-	w.later(map[Ending]time.Duration{PowerOff: 20 * time.Second}[s.ending]+3*time.Second, func() { m.powerOn(s.ending == SoftReboot) })
+	w.later(map[bool]time.Duration{true: 20 * time.Second}[s.ending.powersOff()]+3*time.Second, func() { m.powerOn(s.ending == SoftReboot) })
 }
 
 // systemd is the daemon's Init.
@@ -129,7 +135,7 @@ func (s systemd) with(do func(*Machine)) {
 
 func (s systemd) ShuttingDown(context.Context) (begun, known bool) {
 	s.with(func(m *Machine) {
-		begun, known = m.shutdown != nil && m.shutdown.ending != PastLogind, true
+		begun, known = m.shutdown != nil && !m.shutdown.ending.skipsLogind(), true
 		m.inhibited = m.inhibited || !begun
 	})
 	return begun, known
@@ -151,7 +157,7 @@ func (s systemd) Stopping(context.Context) (stopping bool, err error) {
 
 func (s systemd) Rebooting(context.Context) (rebooting bool, err error) {
 	err = errDead
-	s.with(func(m *Machine) { rebooting, err = m.shutdown != nil && m.shutdown.ending != PowerOff, nil })
+	s.with(func(m *Machine) { rebooting, err = m.shutdown != nil && !m.shutdown.ending.powersOff(), nil })
 	return rebooting, err
 }
 
@@ -172,6 +178,18 @@ func (host) Status(string) {}
 
 func (h host) Reboot(context.Context) error {
 	return errors.New("every machine here has a reboot command")
+}
+
+// PowerOff overtakes a shutdown that logind is still delaying.
+func (h host) PowerOff(context.Context, time.Duration) error {
+	if !h.p.runs() {
+		return errDead
+	}
+	h.p.on.CancelShutdown()
+	if !h.p.on.Shutdown(Abrupt) {
+		return errors.New("the transaction is destructive")
+	}
+	return nil
 }
 
 func (h host) GoingDown(context.Context) bool { return get(h.p.world, &h.p.on.shutdown) != nil }

@@ -4,15 +4,18 @@ package duration
 import (
 	"errors"
 	"strconv"
+	"strings"
 	"time"
 )
 
 const longest = 30 * 24 * time.Hour
 
-// Parse reads a positive time of at most 30 days. A bare number is seconds.
+// Parse reads a positive time of at most 30 days. A bare number is seconds, and one before "d" is days.
 func Parse(text string) (time.Duration, error) {
 	if _, err := strconv.ParseFloat(text, 64); err == nil {
 		text += "s"
+	} else if days, err := strconv.ParseFloat(strings.TrimSuffix(text, "d"), 64); err == nil {
+		text = strconv.FormatFloat(days*24, 'f', -1, 64) + "h"
 	}
 	value, err := time.ParseDuration(text)
 	if err != nil || value <= 0 || value > longest {

@@ -49,3 +49,11 @@ func (g *gcp) source(name, key, alarm string, harmless []string, warning time.Du
 		return nil, nonsense(reply)
 	}}
 }
+
+// PowerOffLimit returns how long a platform lets a machine take after its power button, or 0 if that is not known.
+func PowerOffLimit(platform string) time.Duration {
+	if platform == "gcp" {
+		return 120 * time.Second
+	}
+	return 0
+}

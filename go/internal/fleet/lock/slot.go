@@ -27,6 +27,8 @@ type Purpose struct {
 	BootID string `json:"bootID"`
 	// Request is empty for a slot that the first release took.
 	Request string `json:"request,omitempty"`
+	// Seconds, if set, says that another machine has asked for the reboot, and for how long that may be under way.
+	Seconds int `json:"seconds,omitempty"`
 }
 
 // Slot is what the first release does not know of a holder. That drops unknown fields from the key lock, and

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -63,6 +64,14 @@ func (l *Logind) property(ctx context.Context, name string, into any) error {
 func (l *Logind) ShuttingDown(ctx context.Context) (preparing bool, err error) {
 	err = l.property(ctx, "PreparingForShutdown", &preparing)
 	return preparing, err
+}
+
+// Rebooting reports whether the shutdown that logind has begun ends in a new boot. It tells since version 257.
+func (l *Logind) Rebooting(ctx context.Context) (bool, error) {
+	var metadata map[string]dbus.Variant
+	err := l.property(ctx, "PreparingForShutdownWithMetadata", &metadata)
+	action, _ := metadata["type"].Value().(string)
+	return slices.Contains(rebootTargets, action+".target"), err
 }
 
 // MaxDelay returns for how long an inhibitor can really delay a shutdown.

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -85,6 +86,8 @@ func (c *Client) LastContact() time.Time {
 	}
 	return time.Time{}
 }
+
+func (c *Client) ServerTime() time.Time { return time.Now().Truncate(time.Second) }
 
 func (c *Client) Serving(ctx context.Context) bool {
 	return c.call(ctx, Read, func(*Server) error { return nil }) == nil
@@ -181,6 +184,28 @@ func (c *Client) DeletePod(ctx context.Context, pod *corev1.Pod) error {
 
 func (c *Client) ClaimedVolume(_ context.Context, _, name string) (*corev1.PersistentVolume, error) {
 	return nil, apierrors.NewNotFound(corev1.Resource("persistentvolumeclaims"), name)
+}
+
+// Attachment refuses one that does not exist, as the Node authorizer does.
+func (c *Client) Attachment(ctx context.Context, name string) (attachment *storagev1.VolumeAttachment, err error) {
+	err = c.call(ctx, Read, func(s *Server) error {
+		if !s.attachments[name] {
+			return apierrors.NewForbidden(storagev1.Resource("volumeattachments"), name, errors.New("no relationship found"))
+		}
+		attachment = &storagev1.VolumeAttachment{ObjectMeta: metav1.ObjectMeta{Name: name}}
+		return nil
+	})
+	return attachment, err
+}
+
+func (c *Client) SomeNodes(ctx context.Context) (*corev1.NodeList, error) {
+	list := &corev1.NodeList{}
+	return list, c.call(ctx, Read, func(s *Server) error {
+		for _, node := range s.nodes {
+			list.Items = append(list.Items, *node)
+		}
+		return nil
+	})
 }
 
 func (c *Client) ConfigMap(ctx context.Context, _, _ string) (object *corev1.ConfigMap, err error) {

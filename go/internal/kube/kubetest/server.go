@@ -26,6 +26,8 @@ type Server struct {
 	pods      map[string]*Pod
 	configMap *corev1.ConfigMap
 	followers map[chan struct{}]string
+	// attachments are the names of the VolumeAttachments.
+	attachments map[string]bool
 }
 
 // Pod is a pod, and how the cluster treats it.
@@ -53,7 +55,7 @@ type Write struct {
 func New() *Server {
 	return &Server{
 		nodes: map[string]*corev1.Node{}, pods: map[string]*Pod{}, followers: map[chan struct{}]string{},
-		configMap: &corev1.ConfigMap{},
+		configMap: &corev1.ConfigMap{}, attachments: map[string]bool{},
 	}
 }
 
@@ -144,7 +146,8 @@ func (s *Server) AddPod(node, name string, edits ...func(*Pod)) {
 	pod := &Pod{Stop: 200 * time.Millisecond, Pod: &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: "default", Name: name, UID: types.UID(fmt.Sprint(name, "-", s.next())), Labels: map[string]string{"app": name},
-			OwnerReferences: []metav1.OwnerReference{{Kind: "ReplicaSet", Name: name, UID: types.UID(name), Controller: new(true)}},
+			CreationTimestamp: metav1.Now().Rfc3339Copy(),
+			OwnerReferences:   []metav1.OwnerReference{{Kind: "ReplicaSet", Name: name, UID: types.UID(name), Controller: new(true)}},
 		},
 		Spec:   corev1.PodSpec{NodeName: node, TerminationGracePeriodSeconds: new(int64(5))},
 		Status: corev1.PodStatus{Phase: corev1.PodRunning},
@@ -158,6 +161,15 @@ func (s *Server) AddPod(node, name string, edits ...func(*Pod)) {
 
 // Blocked is an edit for AddPod.
 func Blocked(pod *Pod) { pod.Blocked = true }
+
+// WithClaim is an edit for AddPod.
+func WithClaim(pod *Pod) {
+	claim := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: pod.Name}
+	pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: claim}}}
+}
+
+// Labelled returns an edit for AddPod.
+func Labelled(key, value string) func(*Pod) { return func(pod *Pod) { pod.Labels[key] = value } }
 
 // Unblock opens the budgets of a node's pods.
 func (s *Server) Unblock(node string) {
@@ -193,7 +205,8 @@ func (s *Server) terminate(pod *Pod) {
 		return
 	}
 	pod.Pod = pod.DeepCopy()
-	pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = new(metav1.Now()), pod.Spec.TerminationGracePeriodSeconds
+	pod.DeletionGracePeriodSeconds = pod.Spec.TerminationGracePeriodSeconds
+	pod.DeletionTimestamp = new(metav1.Unix(time.Now().Unix()+*pod.DeletionGracePeriodSeconds, 0))
 	s.changed(pod.Spec.NodeName)
 	time.AfterFunc(pod.Stop, func() {
 		s.mutex.Lock()
@@ -203,6 +216,20 @@ func (s *Server) terminate(pod *Pod) {
 			s.changed(pod.Spec.NodeName)
 		}
 	})
+}
+
+// RemovePod deletes a pod as an administrator, with its grace period.
+func (s *Server) RemovePod(name string) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.terminate(s.pods[name])
+}
+
+// SetAttachment makes or removes a VolumeAttachment.
+func (s *Server) SetAttachment(name string, exists bool) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.attachments[name] = exists
 }
 
 // Data returns the ConfigMap's data.

@@ -1,13 +1,12 @@
 package drain
 
 import (
-	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"slipway/internal/lifecycle/state"
 )
@@ -15,63 +14,56 @@ import (
 // criticalPriority is that of system-cluster-critical.
 const criticalPriority = 2_000_000_000
 
+// DefaultStuckAfter is Rules.StuckAfter unless the operator has set it.
+const DefaultStuckAfter = 2 * time.Minute
+
 // Tier is a pod's turn. Each tier waits for those before it, which may need it.
 type Tier int
 
-// The tiers. Last also waits for the others' volumes, since its pods may be what serves them.
+// The tiers. Storage also waits for the others' volumes.
 const (
 	Ordinary Tier = iota
 	Critical
-	Last
+	Storage
 )
 
-// Selector picks pods by their labels, in one namespace or in all.
-type Selector struct {
-	text      string
-	namespace string
-	labels    labels.Selector
-}
-
-// ParseSelector reads "LABELS", "NAMESPACE:LABELS" or "NAMESPACE:", with LABELS as kubectl takes them.
-func ParseSelector(text string) (Selector, error) {
-	namespace, query, scoped := strings.Cut(text, ":")
-	if !scoped {
-		namespace, query = "", text
-	}
-	parsed, err := labels.Parse(query)
-	if namespace = strings.TrimSpace(namespace); err != nil || (namespace == "" && parsed.Empty()) {
-		return Selector{}, fmt.Errorf("%q is no pod selector: write it like app=storage, rook-ceph:app=osd or rook-ceph:", text) //nolint:staticcheck // The colon is syntax.
-	}
-	return Selector{text, namespace, parsed}, nil
-}
-
-func firstMatch(selectors []Selector, pod *corev1.Pod) string {
-	for _, s := range selectors {
-		if (s.namespace == "" || s.namespace == pod.Namespace) && s.labels.Matches(labels.Set(pod.Labels)) {
-			return s.text
-		}
-	}
-	return ""
+// knownStorage has the labels of the pods that serve volumes in Longhorn and in Rook.
+var knownStorage = map[string][]string{
+	"longhorn.io/component": {"instance-manager", "share-manager"},
+	"app":                   {"rook-ceph-osd", "rook-ceph-mon", "rook-ceph-mds", "rook-ceph-nfs"},
 }
 
 // Rules are an operator's exceptions to the usual order.
-type Rules struct{ Last, Stay []Selector }
+type Rules struct {
+	Last, Stay []Selector
+	// InPlace are the pods that stay on a machine that will return, and AllInPlace says that all do.
+	InPlace    []Selector
+	AllInPlace bool
+	// StuckAfter is how long after its grace period a pod that is still terminating is no longer waited for.
+	StuckAfter time.Duration
+}
+
+// ForGood returns the rules for pods that must find another node.
+func (r Rules) ForGood() Rules {
+	r.InPlace, r.AllInPlace = nil, false
+	return r
+}
 
 // Describe says what a drain would do with a pod.
 func (r Rules) Describe(pod *corev1.Pod) state.Pod {
-	described := state.Pod{Name: pod.Namespace + "/" + pod.Name, UID: pod.UID}
-	owner := metav1.GetControllerOfNoCopy(pod)
-	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
-	switch selector := firstMatch(r.Stay, pod); {
-	case mirror:
+	described := state.Pod{Name: nameOf(pod), UID: pod.UID}
+	switch selector := firstMatch(r.Stay, pod.Namespace, pod.Labels); {
+	case isStatic(pod):
 		described.Stays = "it is a static pod"
-	case owner != nil && owner.Kind == "DaemonSet":
+	case ofDaemonSet(pod):
 		described.Stays = "it belongs to a DaemonSet"
 	case selector != "":
 		described.Stays = "it matches the selector " + selector
+	case r.AllInPlace || firstMatch(r.InPlace, pod.Namespace, pod.Labels) != "":
+		described.Stays, described.InPlace = "it stops in place, and starts again at the boot", true
 	case !finished(pod):
 		var notes []string
-		if owner == nil {
+		if metav1.GetControllerOfNoCopy(pod) == nil {
 			notes = append(notes, "it has no owner, so nothing will replace it")
 		}
 		if slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool { return volume.EmptyDir != nil }) {
@@ -82,15 +74,44 @@ func (r Rules) Describe(pod *corev1.Pod) state.Pod {
 	return described
 }
 
+// IsStorage reports whether a pod serves volumes, as far as its labels tell.
+func (r Rules) IsStorage(namespace string, labels map[string]string) bool {
+	for key, values := range knownStorage {
+		if slices.Contains(values, labels[key]) {
+			return true
+		}
+	}
+	return firstMatch(r.Last, namespace, labels) != ""
+}
+
 // Tier returns a pod's turn.
 func (r Rules) Tier(pod *corev1.Pod) Tier {
 	switch {
-	case firstMatch(r.Last, pod) != "":
-		return Last
+	case r.IsStorage(pod.Namespace, pod.Labels):
+		return Storage
 	case pod.Spec.Priority != nil && *pod.Spec.Priority >= criticalPriority:
 		return Critical
 	}
 	return Ordinary
+}
+
+// usesStorage reports whether a pod has a volume that another pod may be serving.
+func usesStorage(pod *corev1.Pod) bool {
+	return !finished(pod) && slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
+		return v.PersistentVolumeClaim != nil || v.Ephemeral != nil || v.NFS != nil || v.ISCSI != nil
+	})
+}
+
+func nameOf(pod *corev1.Pod) string { return pod.Namespace + "/" + pod.Name }
+
+func isStatic(pod *corev1.Pod) bool {
+	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	return mirror
+}
+
+func ofDaemonSet(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	return owner != nil && owner.Kind == "DaemonSet"
 }
 
 func finished(pod *corev1.Pod) bool {
@@ -103,12 +124,8 @@ func over(pod *corev1.Pod) bool {
 		(pod.DeletionGracePeriodSeconds == nil || *pod.DeletionGracePeriodSeconds == 0)
 }
 
-func toleratesCordon(pod *corev1.Pod) bool {
-	for _, toleration := range pod.Spec.Tolerations {
-		if (toleration.Key == "" || toleration.Key == corev1.TaintNodeUnschedulable) && toleration.Value == "" &&
-			(toleration.Effect == "" || toleration.Effect == corev1.TaintEffectNoSchedule) {
-			return true
-		}
-	}
-	return false
+// isStuck reports whether a pod has been terminating for too long. Its deletionTimestamp is the end of its grace
+// period, by the API server's clock.
+func (r Rules) isStuck(pod *corev1.Pod, serverTime time.Time) bool {
+	return pod.DeletionTimestamp != nil && serverTime.Sub(pod.DeletionTimestamp.Time) > r.StuckAfter
 }

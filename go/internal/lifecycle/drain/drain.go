@@ -21,8 +21,8 @@ const (
 	tick           = 50 * time.Millisecond
 	idleTick       = 500 * time.Millisecond
 	reportInterval = 250 * time.Millisecond
-	// overdue is how long after its grace period a pod may hold up a machine that is going anyway.
-	overdue = 2 * time.Minute
+	// A drain that waits only for volumes looks afresh at each change of the Node, and at this interval.
+	lookInterval = 2 * time.Second
 )
 
 var pace = kube.Pace{Relist: 15 * time.Second, MaxBackoff: time.Second}
@@ -31,14 +31,17 @@ var pace = kube.Pace{Relist: 15 * time.Second, MaxBackoff: time.Second}
 type Options struct {
 	Rules Rules
 	Clock boot.Clock
-	// Deadline is an uptime.
-	Deadline time.Duration
+	// Began and Deadline are uptimes. The first is that of an interrupted drain which this one continues.
+	Began, Deadline time.Duration
 	// Force deletes blocked pods just early enough for their grace period.
 	Force bool
 	// Hurry acts as though the deadline were near, and then waits only for pods that are terminating.
 	Hurry bool
 	// Earlier are the pods of an interrupted drain that this one continues.
 	Earlier []state.Pod
+	First   First
+	// Volumes is told the volumes that the Node lists, and returns all whose detach may be under way.
+	Volumes func(listed []string) []string
 	// Guard is told of each change to the Node, nil if there is none, and can end the drain.
 	Guard func(*corev1.Node) error
 	// Report is told the progress several times a second, and at the end.
@@ -50,7 +53,14 @@ type Progress struct {
 	Phase   state.Phase
 	Pods    []state.Pod
 	Waiting []state.Wait
+	// Blockers are the pods among those waits that hold it up by themselves.
+	Blockers []state.Blocker
+	// Spared says that it has so far asked only for the pods of Options.First.
+	Spared bool
 }
+
+// ErrStuck matches the error of a drain that is complete but for pods that are stuck terminating.
+var ErrStuck = errors.New("a reboot of the node ends such a pod, or remove its finalizers")
 
 // IncompleteError says what a drain was still waiting for when it gave up.
 type IncompleteError struct {
@@ -82,16 +92,20 @@ type drain struct {
 	pods    map[types.UID]*pod
 	pending []*pod // The pods that must go and are not gone.
 	earlier map[types.UID]state.Pod
-	listed  bool
-	err     error // Why pods or volumes cannot be seen at present.
+	// listedAt is the time of the first list of pods, by the API server's clock.
+	listedAt time.Time
+	err      error // Why pods or volumes cannot be seen at present.
 
-	answers      chan answer
-	inFlight     int
-	probed       map[string]time.Duration // When each budget was last tried.
-	replacements map[types.UID]int        // For each owner, its late pods less its first ones.
+	answers   chan answer
+	inFlight  int
+	probed    map[string]time.Duration // When each budget was last tried.
+	vacancies map[types.UID][]vacancy  // By the pods' owner.
+	// moved is when an ordinary pod was last anything but blocked.
+	moved time.Duration
 
-	phase   state.Phase
-	volumes []state.Wait
+	phase       state.Phase
+	volumes     []state.Wait
+	attachments attachments
 	// released says that the pods before the last tier are gone, and their volumes too.
 	released bool
 }
@@ -101,7 +115,8 @@ func Run(ctx context.Context, client kube.Cluster, options Options) error {
 	d := &drain{
 		Options: options, client: client, phase: state.Evicting,
 		pods: map[types.UID]*pod{}, earlier: map[types.UID]state.Pod{}, answers: make(chan answer, maxInFlight),
-		probed: map[string]time.Duration{}, replacements: map[types.UID]int{},
+		probed: map[string]time.Duration{}, vacancies: map[types.UID][]vacancy{},
+		attachments: attachments{client: client, remember: options.Volumes, detached: map[string]bool{}},
 	}
 	for _, earlier := range options.Earlier {
 		d.earlier[earlier.UID] = earlier
@@ -111,6 +126,9 @@ func Run(ctx context.Context, client kube.Cluster, options Options) error {
 	defer cancel()
 
 	err := d.loop(ctx)
+	if err == nil {
+		err = d.stuck()
+	}
 	if err != nil && errors.Is(context.Cause(ctx), errDeadline) {
 		err = IncompleteError{errDeadline.Error(), d.waiting()}
 	}
@@ -140,37 +158,46 @@ func (d *drain) loop(ctx context.Context) error {
 				if err := d.Guard(kube.Current(update)); err != nil {
 					return err
 				}
+				d.attachments.see(kube.Current(update))
 				nextLook = 0
 			}
 		case <-ticker.C:
 		}
-		if len(pods) > 0 { // A pod that has just gone needs no request.
+		if len(pods) > 0 || len(nodes) > 0 { // A pod that has just gone needs no request.
 			continue
 		}
 
 		now := d.Clock()
-		d.pending = slices.DeleteFunc(d.pending, func(p *pod) bool { return p.Gone != 0 })
-		d.dispatch(ctx, now)
-		if slices.ContainsFunc(d.pending, func(p *pod) bool { return p.Evicted == 0 }) {
+		if d.prune(); d.endFirst(now) {
+			return IncompleteError{"no other pod was evicted, since the last try's blockers have not yielded,", d.waiting()}
+		}
+		ahead := d.lookAhead(now)
+		if ahead.turn < Storage {
+			d.released = false
+		}
+		d.dispatch(ctx, ahead, now)
+		if d.prune(); d.Hurry && len(d.pending) > 0 && !slices.ContainsFunc(d.pending, func(p *pod) bool { return d.worthWaiting(p, ahead) }) {
+			return IncompleteError{hurried, d.waiting()}
+		}
+		if ahead.turn < Storage || (d.released && len(d.pending) > 0) {
+			d.phase, d.volumes, nextLook = state.Evicting, nil, 0
+		} else if d.listed() && d.inFlight == 0 && (now >= nextLook || d.attachments.moved(ctx, now)) {
+			d.released = d.isEmpty(ctx)
+			switch {
+			case d.released && len(d.pending) == 0:
+				return nil
+			case d.released:
+				d.dispatch(ctx, ahead, d.Clock())
+			case d.Hurry && d.phase == state.Detaching && (len(d.pending) == 0 || !d.Force):
+				return IncompleteError{hurried, d.waiting()}
+			default:
+				nextLook = now + lookInterval
+			}
+		}
+		if d.phase == state.Detaching || slices.ContainsFunc(d.pending, func(p *pod) bool { return p.Evicted == 0 }) {
 			ticker.Reset(tick)
 		} else {
 			ticker.Reset(idleTick) // The CPU is better spent on stopping the pods.
-		}
-		if why := d.hopeless(now); why != "" && len(d.pending) > 0 {
-			return IncompleteError{why, d.waiting()}
-		}
-		if d.turn() < Last || (d.released && len(d.pending) > 0) {
-			d.phase, d.volumes, nextLook = state.Evicting, nil, 0
-		} else if d.listed && d.inFlight == 0 && now >= nextLook {
-			d.released = d.isEmpty(ctx)
-			switch {
-			case len(d.pending) > 0:
-			case d.released:
-				return nil
-			case d.Hurry && d.phase == state.Detaching:
-				return IncompleteError{"it was hurried", d.waiting()}
-			}
-			nextLook = now + 2*time.Second
 		}
 		if now >= reported+reportInterval {
 			reported = now
@@ -179,20 +206,33 @@ func (d *drain) loop(ctx context.Context) error {
 	}
 }
 
-// hopeless says why waiting for the pending pods has no more point, if it has none.
-func (d *drain) hopeless(now time.Duration) string {
-	why := "it was hurried"
-	for _, p := range d.pending {
-		switch {
-		case p.Evicted != 0 && d.Hurry && now > p.Evicted+p.grace()+stopMargin:
-		case p.Evicted != 0 && d.Force && now > p.Evicted+p.grace()+overdue:
-			why = "pods outlasted their grace period by two minutes"
-		case p.Evicted == 0 && d.Hurry && !d.Force && p.Blocker != "":
-		default:
-			return ""
+const hurried = "it was hurried"
+
+// worthWaiting reports whether a hurried drain still waits for a pod.
+func (d *drain) worthWaiting(p *pod, a ahead) bool {
+	switch {
+	case p.Evicted != 0:
+		return !p.overdue(d.Clock())
+	case d.Force:
+		return true
+	case p.held != "":
+		return p.tier == a.turn
+	}
+	return !p.blocked()
+}
+
+// stuck returns an error if any pod was given up as stuck, and is still here.
+func (d *drain) stuck() error {
+	var waits []state.Wait
+	for _, p := range d.records() {
+		if p.Stuck && p.Gone == 0 {
+			waits = append(waits, state.Wait{Kind: "pod", Name: p.Name, Reason: p.Stays})
 		}
 	}
-	return why
+	if len(waits) == 0 {
+		return nil
+	}
+	return fmt.Errorf("the node still has %s: %w", Summarise(waits, 10), ErrStuck)
 }
 
 // isEmpty reports whether nothing but the last tier is left. It asks afresh, since a watch can lag.
@@ -200,9 +240,9 @@ func (d *drain) isEmpty(ctx context.Context) bool {
 	found, err := d.client.Lookup(ctx, d.client.NodeName())
 	var waits []state.Wait
 	if err == nil {
-		waits, err = Occupants(ctx, d.client, found.Node, d.Rules, func(object *corev1.Pod) bool {
+		waits, err = d.attachments.occupants(ctx, found.Node, d.Rules, func(object *corev1.Pod) bool {
 			p := d.pods[object.UID]
-			return p != nil && (p.Stays != "" || (p.tier == Last && p.Gone == 0))
+			return p != nil && (p.Stays != "" || (p.tier == Storage && p.Gone == 0))
 		})
 	}
 	if ctx.Err() != nil {
@@ -219,13 +259,13 @@ func (d *drain) waiting() []state.Wait {
 	var blocked, leaving []state.Wait
 	if d.err != nil {
 		blocked = append(blocked, state.Wait{Kind: "api", Name: "server", Reason: d.err.Error()})
-	} else if !d.listed {
+	} else if !d.listed() {
 		blocked = append(blocked, state.Wait{Kind: "api", Name: "server", Reason: "listing the pods"})
 	}
 	for _, p := range d.pending {
 		switch wait := (state.Wait{Kind: "pod", Name: p.Name, Reason: p.reason()}); {
 		case p.Gone != 0:
-		case p.Evicted == 0 && p.Blocker != "":
+		case p.blocked() && p.held == "":
 			blocked = append(blocked, wait)
 		default:
 			leaving = append(leaving, wait)
@@ -234,4 +274,6 @@ func (d *drain) waiting() []state.Wait {
 	return slices.Concat(blocked, d.volumes, leaving)
 }
 
-func (d *drain) report() { d.Report(Progress{d.phase, d.records(), d.waiting()}) }
+func (d *drain) report() {
+	d.Report(Progress{Phase: d.phase, Pods: d.records(), Waiting: d.waiting(), Blockers: d.blockers(), Spared: len(d.First.Blockers) > 0})
+}

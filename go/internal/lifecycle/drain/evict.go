@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,47 +24,53 @@ const (
 	// budget as often as minProbeInterval, and all together as often as probeSpacing.
 	minProbeInterval = 250 * time.Millisecond
 	probeSpacing     = 100 * time.Millisecond
-	// stopMargin is what kubelet needs, beyond a grace period, to report a pod gone.
-	stopMargin = 3 * time.Second
+)
+
+// verb is a way of asking for a pod.
+type verb int
+
+const (
+	evict verb = iota
+	remove
+	dryRun
 )
 
 type answer struct {
-	pod    *pod
-	forced bool
-	err    error
-}
-
-// lastCall is the latest uptime at which a pod can be told to go and still get its grace period.
-func (d *drain) lastCall(p *pod) time.Duration {
-	if d.Hurry {
-		return 0
-	}
-	return d.Deadline - p.grace() - stopMargin
-}
-
-// turn returns the first tier that still has pods.
-func (d *drain) turn() Tier {
-	turn := Last
-	for _, p := range d.pending {
-		turn = min(turn, p.tier)
-	}
-	return turn
+	pod  *pod
+	verb verb
+	err  error
 }
 
 // dispatch sends the requests that are due.
-func (d *drain) dispatch(ctx context.Context, now time.Duration) {
-	turn := d.turn()
-	behind := map[string][]*pod{}
+func (d *drain) dispatch(ctx context.Context, a ahead, now time.Duration) {
+	user := sync.OnceValue(d.stayingUser)
+	behind, verbs := map[string][]*pod{}, map[*pod]verb{}
 	for _, p := range d.pending {
-		due := now >= d.lastCall(p)
+		if p.Evicted != 0 {
+			continue
+		}
+		how := evict
+		switch p.held = d.hold(p, a, now); {
+		case len(d.First.Blockers) > 0 && !d.isFirst(p):
+			p.held = afterBlockers
+		case len(d.First.Blockers) > 0 && p.tier != Ordinary && (p.tier == Storage || !usesStorage(p.object)):
+			p.held, how = "", dryRun // The others may need it.
+		case p.held != "":
+		case p.tier == Storage && user() != "":
+			// It is stopped after its user, at the end of the shutdown. Its budget must allow that too.
+			if how = dryRun; p.cleared || (d.Force && now >= d.lastCall(p)) {
+				d.leave(p, servesReason(user()))
+				continue
+			}
+		case d.Force && now >= d.lastCall(p) && p.Blocker != "":
+			how = remove
+		}
 		switch {
-		case p.Evicted != 0 || ((p.tier > turn || (p.tier == Last && !d.released)) && !due && p.Asked == 0):
-		case d.Force && due && p.Blocker != "":
-			d.send(ctx, p, now, true)
-		case p.budget != "":
-			behind[p.budget] = append(behind[p.budget], p)
+		case p.held != "":
+		case p.budget != "" && how != remove:
+			behind[p.budget], verbs[p] = append(behind[p.budget], p), how
 		default:
-			d.send(ctx, p, now, false)
+			d.send(ctx, p, now, how)
 		}
 	}
 	interval := max(minProbeInterval, time.Duration(len(behind))*probeSpacing)
@@ -71,23 +78,26 @@ func (d *drain) dispatch(ctx context.Context, now time.Duration) {
 		if now < d.probed[budget]+interval || slices.ContainsFunc(pods, func(p *pod) bool { return p.inFlight }) {
 			continue
 		}
-		if d.send(ctx, slices.MinFunc(pods, func(a, b *pod) int { return cmp.Compare(a.lastAsked, b.lastAsked) }), now, false) {
+		if next := slices.MinFunc(pods, func(a, b *pod) int { return cmp.Compare(a.lastAsked, b.lastAsked) }); d.send(ctx, next, now, verbs[next]) {
 			d.probed[budget] = now
 		}
 	}
 }
 
-func (d *drain) send(ctx context.Context, p *pod, now time.Duration, force bool) bool {
+func (d *drain) send(ctx context.Context, p *pod, now time.Duration, how verb) bool {
 	if p.inFlight || now < p.retry || d.inFlight >= maxInFlight {
 		return false
 	}
 	p.inFlight, p.lastAsked, p.Asked = true, now, cmp.Or(p.Asked, now)
 	d.inFlight++
 	request, object := d.client.Evict, p.object
-	if force {
+	switch how {
+	case remove:
 		request = d.client.DeletePod
+	case dryRun:
+		request = d.client.TryEviction
 	}
-	go func() { d.answers <- answer{p, force, request(ctx, object)} }()
+	go func() { d.answers <- answer{p, how, request(ctx, object)} }()
 	return true
 }
 
@@ -98,15 +108,17 @@ func (d *drain) receive(a answer) {
 	d.inFlight--
 	if a.err == nil {
 		delete(d.probed, p.budget) // The budget may have room for more.
-		p.Evicted, p.Forced = now, a.forced
-		d.announce(p)
+		if p.cleared = a.verb == dryRun; !p.cleared {
+			p.Evicted, p.Forced = now, a.verb == remove
+			d.announce(p)
+		}
 		return
 	}
 	if p.Gone != 0 || errors.Is(a.err, context.Canceled) {
 		return
 	}
 	if p.object.DeletionTimestamp != nil { // The request worked and only its answer was lost, or someone else deleted it.
-		p.Evicted, p.Forced = now, a.forced
+		p.Evicted, p.Forced = now, a.verb == remove
 		return
 	}
 
@@ -122,15 +134,18 @@ func (d *drain) receive(a answer) {
 		p.pauses = retry.Backoff(200*time.Millisecond, 2*time.Second)
 	}
 	p.retry = now + p.pauses()
-	switch {
-	case apierrors.HasStatusCause(a.err, corev1.NamespaceTerminatingCause):
-		p.Blocker = "its namespace is being deleted, which will delete it"
-	case p.failures > 2: // A pod that has just gone earns a 403, 404 or 409 before the watch says so.
-		p.Blocker = refusalPrefix + a.err.Error()
+	// A pod that has just gone earns a 403, 404 or 409 before the watch says so.
+	if p.failures > 2 || apierrors.HasStatusCause(a.err, corev1.NamespaceTerminatingCause) {
+		p.Blocker = otherRefusal(a.err)
 	}
 }
 
-const refusalPrefix = "the API server will not evict it: "
+func otherRefusal(err error) string {
+	if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+		return "its namespace is being deleted, which will delete it"
+	}
+	return "the API server will not evict it: " + err.Error()
+}
 
 // budgetRefusal returns the budget that refused an eviction, and its reason, if one did.
 func budgetRefusal(pod *corev1.Pod, err error) (budget, blocker string, ok bool) {

@@ -12,19 +12,21 @@ import (
 
 // heldVolumes are those of the pods that stay, which will never be released.
 type heldVolumes struct {
-	names []corev1.UniqueVolumeName
+	names []string
 	// unnamed counts those that are not CSI volumes, whose names on the Node we cannot work out.
 	unnamed int
 }
 
-// attached lists the Node's volumes. kubelet's credential cannot list VolumeAttachments.
-func attached(node *corev1.Node) []corev1.UniqueVolumeName {
+// Listed returns the names of the volumes that a Node, which may be nil, has mounted or attached.
+func Listed(node *corev1.Node) (names []string) {
 	if node == nil {
 		return nil
 	}
-	names := slices.Clone(node.Status.VolumesInUse)
+	for _, name := range node.Status.VolumesInUse {
+		names = append(names, string(name))
+	}
 	for _, volume := range node.Status.VolumesAttached {
-		names = append(names, volume.Name)
+		names = append(names, string(volume.Name))
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
@@ -51,7 +53,7 @@ func volumesOf(ctx context.Context, client kube.Cluster, pods []*corev1.Pod) (he
 				return held, err
 			case bound == nil || bound.Spec.NFS != nil || bound.Spec.HostPath != nil || bound.Spec.Local != nil:
 			case bound.Spec.CSI != nil:
-				held.names = append(held.names, corev1.UniqueVolumeName("kubernetes.io/csi/"+bound.Spec.CSI.Driver+"^"+bound.Spec.CSI.VolumeHandle))
+				held.names = append(held.names, csiPrefix+bound.Spec.CSI.Driver+"^"+bound.Spec.CSI.VolumeHandle)
 			default:
 				held.unnamed++
 			}
@@ -63,15 +65,15 @@ func volumesOf(ctx context.Context, client kube.Cluster, pods []*corev1.Pod) (he
 // unreleased returns the Node's volumes that no staying pod accounts for.
 func (held heldVolumes) unreleased(node *corev1.Node) []state.Wait {
 	var waits []state.Wait
-	for _, name := range attached(node) {
+	for _, name := range Listed(node) {
 		if slices.Contains(held.names, name) {
 			continue
 		}
 		reason := "still attached"
-		if slices.Contains(node.Status.VolumesInUse, name) {
+		if slices.Contains(node.Status.VolumesInUse, corev1.UniqueVolumeName(name)) {
 			reason = "still mounted"
 		}
-		waits = append(waits, state.Wait{Kind: "volume", Name: string(name), Reason: reason})
+		waits = append(waits, state.Wait{Kind: "volume", Name: name, Reason: reason})
 	}
 	if len(waits) <= held.unnamed {
 		return nil
@@ -79,9 +81,19 @@ func (held heldVolumes) unreleased(node *corev1.Node) []state.Wait {
 	return waits
 }
 
-// Occupants returns the pods and volumes that a drain would wait for, without changing anything.
-func Occupants(ctx context.Context, client kube.Cluster, node *corev1.Node, rules Rules, stays func(*corev1.Pod) bool) ([]state.Wait, error) {
-	pods, err := client.Pods(ctx)
+// Occupants returns the pods and volumes that a drain would wait for, without changing anything. Its last two
+// arguments are as Options.Volumes, and the pods that the drain has left.
+func Occupants(
+	ctx context.Context, client kube.Cluster, node *corev1.Node, rules Rules, volumes func([]string) []string, stays func(*corev1.Pod) bool,
+) ([]state.Wait, error) {
+	a := attachments{client: client, remember: volumes, detached: map[string]bool{}}
+	return a.occupants(ctx, node, rules, stays)
+}
+
+func (a *attachments) occupants(ctx context.Context, node *corev1.Node, rules Rules, stays func(*corev1.Pod) bool) ([]state.Wait, error) {
+	a.see(node)
+	a.awaited = ""
+	pods, err := a.client.Pods(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -92,12 +104,15 @@ func Occupants(ctx context.Context, client kube.Cluster, node *corev1.Node, rule
 		case rules.Describe(pod).Stays != "" || stays(pod):
 			staying = append(staying, pod)
 		case !over(pod):
-			waits = append(waits, state.Wait{Kind: "pod", Name: rules.Describe(pod).Name, Reason: "still on the node"})
+			waits = append(waits, state.Wait{Kind: "pod", Name: nameOf(pod), Reason: "still on the node"})
 		}
 	}
-	if len(waits) > 0 || len(attached(node)) == 0 {
+	if len(waits) > 0 || len(a.known) == 0 {
 		return waits, nil
 	}
-	held, err := volumesOf(ctx, client, staying)
-	return held.unreleased(node), err
+	held, err := volumesOf(ctx, a.client, staying)
+	if waits = held.unreleased(node); len(waits) > 0 || err != nil {
+		return waits, err
+	}
+	return a.detaching(ctx, slices.Concat(held.names, Listed(node)))
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"slipway/internal/lifecycle/drain"
 	"slipway/internal/lifecycle/state"
 )
 
@@ -23,6 +24,36 @@ type Status struct {
 	// Undoing is what requests that are over have left, and Problems what keeps that from being undone.
 	Undoing  []string `json:"undoing,omitempty"`
 	Problems []string `json:"problems,omitempty"`
+	// Reboot is why a reboot that is wanted does not happen at present.
+	Reboot *Reboot `json:"reboot,omitempty"`
+}
+
+// Reboot is one that work postpones, or that has backed out.
+type Reboot struct {
+	// State is "postponed" or "blocked". SecondsLeft is until the postponement ends, or until the next try.
+	State       string       `json:"state"`
+	SecondsLeft float64      `json:"secondsLeft"`
+	Waiting     []state.Wait `json:"waiting,omitempty"`
+	Error       string       `json:"error,omitempty"`
+}
+
+func rebootOf(view state.View) *Reboot {
+	switch recent := view.Lately(); {
+	case view.Plan.Departing:
+	case recent.Postponement != nil && view.Now < recent.Postponement.Until:
+		return &Reboot{State: "postponed", SecondsLeft: secondsUntil(recent.Postponement.Until, view), Waiting: recent.Postponement.Waiting}
+	case recent.Setback != nil:
+		return &Reboot{State: "blocked", SecondsLeft: secondsUntil(recent.Setback.Retry, view), Error: recent.Setback.Error}
+	}
+	return nil
+}
+
+func (r Reboot) String() string {
+	left := drain.Days(time.Duration(r.SecondsLeft) * time.Second)
+	if r.Error == "" {
+		return fmt.Sprintf("A reboot is postponed, for at most %s more, by %s", left, drain.Summarise(r.Waiting, 10))
+	}
+	return fmt.Sprintf("A reboot has backed out, and may be tried again in %s: %s", left, r.Error)
 }
 
 const idle = "idle"
@@ -64,7 +95,7 @@ func StatusOf(view state.View) Status {
 	if d := view.Departure; d != nil && d.HoldsSlot && d.BootID != view.BootID && !slices.Contains(status.Undoing, slot) {
 		status.Undoing = append(status.Undoing, slot)
 	}
-	status.Problems = view.AllProblems()
+	status.Problems, status.Reboot = view.AllProblems(), rebootOf(view)
 	return status
 }
 
@@ -82,6 +113,9 @@ func (s Status) String() string {
 	}
 	for _, problem := range s.Problems {
 		lines = append(lines, "  held up, because "+problem)
+	}
+	if s.Reboot != nil {
+		lines = append(lines, s.Reboot.String())
 	}
 	return strings.Join(lines, "\n")
 }

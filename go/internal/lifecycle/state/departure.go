@@ -46,6 +46,7 @@ const (
 	Locking   Phase = "lock"
 	Hooking   Phase = "hooks"
 	Cordoning Phase = "cordon"
+	Delaying  Phase = "delay"
 	Evicting  Phase = "evict"
 	Detaching Phase = "volumes"
 	Deleting  Phase = "delete"
@@ -110,6 +111,10 @@ type Pod struct {
 	UID  types.UID `json:"uid"`
 	// Stays is why the drain leaves the pod alone.
 	Stays string `json:"stays,omitempty"`
+	// Why it stays, where a later step must know: it would come back, it is stuck terminating, or it stops in place.
+	Returns bool `json:"returns,omitempty"`
+	Stuck   bool `json:"stuck,omitempty"`
+	InPlace bool `json:"inPlace,omitempty"`
 	// Note is what the pod loses by going.
 	Note string `json:"note,omitempty"`
 	// Blocker is what last kept it from going.
@@ -122,7 +127,7 @@ type Pod struct {
 
 // Wait is one thing that a departure waits for.
 type Wait struct {
-	Kind   string `json:"kind"` // pod, volume, slot, hook or api
+	Kind   string `json:"kind"` // pod, volume, slot, hook, delay or api
 	Name   string `json:"name"`
 	Reason string `json:"reason"`
 }

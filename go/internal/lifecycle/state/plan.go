@@ -20,6 +20,10 @@ type Plan struct {
 	Held bool
 	// Deletes says that the Node's deletion is still to come.
 	Deletes bool
+	// Abrupt says that the machine is being powered off as it is.
+	Abrupt bool
+	// StopBy, if set, is the uptime at which the last container must have stopped.
+	StopBy time.Duration
 }
 
 // PlanOf derives the plan from the requests, and from which of them have an owner that runs.
@@ -39,6 +43,10 @@ func PlanOf(requests []*Request, running func(*Request) bool) Plan {
 		plan.Warned = plan.Warned || (r.Trigger == Notice && r.Forced)
 		plan.Held = plan.Held || (working && r.Held && !r.ForGood)
 		plan.Deletes = plan.Deletes || (working && r.Delete)
+		plan.Abrupt = plan.Abrupt || r.Abrupt
+		if r.StopBy != 0 {
+			plan.StopBy = min(cmp.Or(plan.StopBy, r.StopBy), r.StopBy)
+		}
 		if working && r.Exclusive {
 			contenders = append(contenders, r)
 		}

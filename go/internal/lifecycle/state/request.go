@@ -30,6 +30,8 @@ type Traits struct {
 	Held bool `json:"held,omitempty"`
 	// ForGood says that an operator asked for the Node's deletion, and for kubelet to stay stopped.
 	ForGood bool `json:"forGood,omitempty"`
+	// Abrupt says that the machine goes at once and as it is, so that no other request takes another step.
+	Abrupt bool `json:"abrupt,omitempty"`
 }
 
 // Debt is something that a request may have changed, and that must be undone once it is over. It is stored
@@ -62,6 +64,8 @@ type Request struct {
 	Deadline time.Duration `json:"deadline"`
 	// Timeout, if set, gives a new deadline when the departure begins, after the wait for a slot.
 	Timeout time.Duration `json:"timeout,omitempty"`
+	// StopBy, if set, is when the last container must have stopped, since the power goes soon after.
+	StopBy time.Duration `json:"stopBy,omitempty"`
 	// Expires, if set, ends a lasting request.
 	Expires time.Duration `json:"expires,omitempty"`
 
@@ -70,6 +74,8 @@ type Request struct {
 	Delete bool `json:"delete,omitempty"`
 	Lock   bool `json:"lock,omitempty"`
 	Hurry  bool `json:"hurry,omitempty"`
+	// Unattended says that it is made again and again, and so can wait for a better time.
+	Unattended bool `json:"unattended,omitempty"`
 	// Goal identifies the system that a reboot is for, and NoticeID the provider's event.
 	Goal     string `json:"goal,omitempty"`
 	NoticeID string `json:"noticeID,omitempty"`
@@ -81,6 +87,8 @@ type Request struct {
 	Exclusive bool   `json:"exclusive,omitempty"`
 	// Departure is the Start of the departure that it is part of, or 0 before that.
 	Departure time.Duration `json:"departure,omitempty"`
+	// Evicting is when it first began to evict.
+	Evicting time.Duration `json:"evicting,omitempty"`
 	// Waiting is what it waits for until it is part of a departure.
 	Waiting []Wait `json:"waiting,omitempty"`
 	Owes    []Debt `json:"owes,omitempty"`

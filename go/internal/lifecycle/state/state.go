@@ -41,6 +41,8 @@ type Lifecycle struct {
 	Problems map[string]Problem `json:"problems,omitempty"`
 	// Advice is the last advice of the provider that was acted on. None is followed twice.
 	Advice string `json:"advice,omitempty"`
+	// Recent is what matters only until the next boot.
+	Recent *Recent `json:"recent,omitempty"`
 }
 
 // Problem is a failing check or undo. It counts only in the boot that found it.
@@ -60,6 +62,10 @@ type Node struct {
 	Sealed bool `json:"sealed,omitempty"`
 	// Former are earlier Nodes of this name whose sandboxes have not been cleared yet.
 	Former []Incarnation `json:"former,omitempty"`
+	// Address and Sidecars are what stopping a pod takes and the runtime does not know: the Node's IP address, and for
+	// each pod of several containers, its sidecars in their order.
+	Address  string                 `json:"address,omitempty"`
+	Sidecars map[types.UID][]string `json:"sidecars,omitempty"`
 }
 
 // Incarnation is one Node object, and the sandboxes that are known to have been started under it.

@@ -99,7 +99,7 @@ func (s *Store) view(stored *State) View {
 }
 
 func (v View) shuttingDown() bool {
-	return len(v.Find(func(r *Request) bool { return !r.Over && r.BootID == v.BootID && r.Trigger == Shutdown })) > 0
+	return len(v.Find(func(r *Request) bool { return !r.Over && r.BootID == v.BootID && r.Trigger == Shutdown && !r.Abrupt })) > 0
 }
 
 // silence returns for how long a request's owner has shown no sign of life, or false if it has ended.

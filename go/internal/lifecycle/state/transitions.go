@@ -71,6 +71,9 @@ func (s *Store) Advance(id string, to Position) error {
 	return s.standing(id, func(v View, r *Request) {
 		r.Step, r.Exclusive = to.Step, to.Exclusive
 		r.owe(to.Owes...)
+		if to.Phase == Evicting && r.Evicting == 0 {
+			r.Evicting = v.Now
+		}
 		if d := v.recordOf(r); d != nil && to.Phase != "" {
 			d.enter(to.Phase, v.Now)
 			d.Waiting = nil

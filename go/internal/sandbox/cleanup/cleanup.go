@@ -12,16 +12,22 @@ import (
 
 	"slipway/internal/host/retry"
 	"slipway/internal/kube"
+	"slipway/internal/lifecycle/drain"
 	"slipway/internal/lifecycle/state"
 	"slipway/internal/sandbox/cri"
 	"slipway/internal/sandbox/identity"
 )
+
+// leastTimeout is what a clean-up still gets when the power should have gone already.
+const leastTimeout = 5 * time.Second
 
 // Options say what a clean-up may do.
 type Options struct {
 	Store   *state.Store
 	Cluster kube.Cluster
 	Socket  string
+	// Rules say which pods are storage.
+	Rules drain.Rules
 	// RuntimeUnit, if set, is the systemd unit behind the socket.
 	RuntimeUnit string
 
@@ -58,6 +64,10 @@ func Run(ctx context.Context, o Options) (Result, error) {
 		return o.run(ctx)
 	}
 	// The clean-up itself reports a store that fails.
+	if view, _ := o.Store.View(); view.Plan.StopBy != 0 {
+		o.Timeout = min(o.Timeout, max(view.Plan.StopBy-view.Now, leastTimeout))
+		o.APIPatience = min(o.APIPatience, o.Timeout/10)
+	}
 	_ = o.Store.BeginCleanup()
 	result, err := o.run(ctx)
 	_ = o.Store.EndCleanup(err)

@@ -5,32 +5,68 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"slipway/internal/sandbox/cri"
+	"slipway/internal/sandbox/identity"
 )
 
 // teardownReserve is the time that a tier keeps, after its containers' grace, to stop the sandboxes.
 const teardownReserve = 5 * time.Second
 
+// Why the tiers go in this order: a volume can need a storage pod, tearing down a pod's network can need a CNI
+// agent, which is a host-network pod, and that can need the API server, which may be a static one.
+const (
+	userTier = iota
+	storageTier
+	hostTier
+	staticTier
+	tiers
+)
+
 type job struct {
 	cri.Sandbox
 	remove bool
+	tier   int
+	manner cri.Manner
 	err    error
 }
 
-// tier orders the jobs. Tearing down a pod's network can need a CNI agent, which is a host-network
-// pod, and that can need the API server, which may be a static one.
-func (j job) tier() int {
-	switch {
-	case !j.HostNetwork:
-		return 0
-	case !j.Static:
-		return 1
+// assignTiers orders the jobs.
+func (o Options) assignTiers(ctx context.Context, runtime *cri.Runtime, jobs []job) {
+	isStorage := func(j job) bool { return o.Rules.IsStorage(j.Namespace(), j.Labels) }
+	hasStorage := slices.ContainsFunc(jobs, isStorage)
+	for i, job := range jobs {
+		switch {
+		case job.Static && job.HostNetwork:
+			jobs[i].tier = staticTier
+		case isStorage(job):
+			jobs[i].tier = storageTier
+		case job.HostNetwork && (!hasStorage || !runtime.UsesStorage(ctx, job.Sandbox)):
+			jobs[i].tier = hostTier
+		}
 	}
-	return 2
+}
+
+// flush writes out what the volumes' users have left in the page cache, while their storage still runs. No kubelet
+// is there to unmount them.
+func flush(ctx context.Context) {
+	deadline, _ := ctx.Deadline()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		unix.Sync()
+	}()
+	select {
+	case <-done:
+	case <-time.After(time.Until(deadline) / 4):
+		slog.Warn("Stopping the storage pods although the file systems are not synced yet")
+	}
 }
 
 func (o Options) carryOut(ctx context.Context, runtime *cri.Runtime, jobs []job, result *Result) error {
@@ -47,7 +83,12 @@ func (o Options) carryOut(ctx context.Context, runtime *cri.Runtime, jobs []job,
 		if len(jobs) > removals {
 			slog.Info("Stopping " + Count(len(jobs)-removals))
 		}
-		for tier := range 3 {
+		o.assignTiers(ctx, runtime, jobs)
+		o.findManners(ctx, jobs, result.Verdict != identity.Unknown)
+		for tier := range tiers {
+			if tier == storageTier && slices.ContainsFunc(jobs, func(j job) bool { return j.tier == tier }) {
+				flush(ctx)
+			}
 			o.runTier(ctx, runtime, jobs, tier)
 		}
 	}
@@ -76,7 +117,7 @@ func (o Options) carryOut(ctx context.Context, runtime *cri.Runtime, jobs []job,
 func (o Options) runTier(ctx context.Context, runtime *cri.Runtime, jobs []job, tier int) {
 	var later time.Duration
 	for _, job := range jobs {
-		if job.tier() > tier {
+		if job.tier > tier {
 			later = max(later, job.Grace()+teardownReserve)
 		}
 	}
@@ -95,7 +136,7 @@ func (o Options) runTier(ctx context.Context, runtime *cri.Runtime, jobs []job, 
 	teardowns := newThrottle()
 	for i := range jobs {
 		job := &jobs[i]
-		if job.tier() != tier {
+		if job.tier != tier {
 			continue
 		}
 		if job.Grace() > maxGrace {
@@ -110,7 +151,8 @@ func (o Options) runTier(ctx context.Context, runtime *cri.Runtime, jobs []job, 
 				slog.Info(message, "pod", job.Pod)
 			})
 			defer slow.Stop()
-			if job.err = runtime.StopContainers(ctx, job.Sandbox, maxGrace); job.err != nil {
+			job.manner.MaxGrace = maxGrace
+			if job.err = runtime.StopContainers(ctx, job.Sandbox, job.manner); job.err != nil {
 				return
 			}
 			defer teardowns.enter(ctx)()

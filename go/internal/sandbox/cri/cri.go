@@ -2,9 +2,11 @@
 package cri
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +16,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
+	"k8s.io/apimachinery/pkg/types"
 	criv1 "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
@@ -26,8 +29,10 @@ const (
 	// kubelet gives a container no less than this.
 	minGrace = 2 * time.Second
 
-	sourceAnnotation = "kubernetes.io/config.source"
-	graceAnnotation  = "io.kubernetes.pod.terminationGracePeriod"
+	sourceAnnotation  = "kubernetes.io/config.source"
+	graceAnnotation   = "io.kubernetes.pod.terminationGracePeriod"
+	preStopAnnotation = "io.kubernetes.container.preStopHandler"
+	portsAnnotation   = "io.kubernetes.container.ports"
 )
 
 // Runtime is a connection to a container runtime.
@@ -44,12 +49,22 @@ type Sandbox struct {
 	HostNetwork bool   `json:"hostNetwork"`
 	Static      bool   `json:"static"`
 	Ready       bool   `json:"ready"`
-	running     []container
+	// UID and Labels are its pod's.
+	UID    types.UID         `json:"-"`
+	Labels map[string]string `json:"-"`
+
+	namespace string
+	// address is empty on the host's network.
+	address string
+	// running are in the order in which they were made.
+	running []container
 }
 
 type container struct {
-	id    string
-	grace time.Duration
+	id, name string
+	grace    time.Duration
+	// preStop and ports are kubelet's annotations, as JSON.
+	preStop, ports string
 }
 
 // Open prepares a connection. The first call finds out whether the socket works.
@@ -93,6 +108,10 @@ func (r *Runtime) List(ctx context.Context) ([]Sandbox, error) {
 			Pod:    item.Metadata.GetNamespace() + "/" + item.Metadata.GetName(),
 			Static: source == "file" || source == "http",
 			Ready:  item.State == criv1.PodSandboxState_SANDBOX_READY,
+			UID:    types.UID(item.Metadata.GetUid()),
+			Labels: item.Labels,
+
+			namespace: item.Metadata.GetNamespace(),
 		})
 	}
 	slices.SortFunc(sandboxes, func(a, b Sandbox) int { return strings.Compare(a.ID, b.ID) })
@@ -130,12 +149,16 @@ func (r *Runtime) Inspect(ctx context.Context, sandboxes []Sandbox) error {
 		return r.unreachable(err)
 	}
 	running := map[string][]container{}
+	slices.SortFunc(containers.Containers, func(a, b *criv1.Container) int { return cmp.Compare(a.CreatedAt, b.CreatedAt) })
 	for _, item := range containers.Containers {
 		grace := defaultGrace
 		if seconds, err := strconv.ParseInt(item.Annotations[graceAnnotation], 10, 32); err == nil {
 			grace = max(time.Duration(seconds)*time.Second, minGrace)
 		}
-		running[item.PodSandboxId] = append(running[item.PodSandboxId], container{item.Id, grace})
+		running[item.PodSandboxId] = append(running[item.PodSandboxId], container{
+			id: item.Id, name: item.Metadata.GetName(), grace: grace,
+			preStop: item.Annotations[preStopAnnotation], ports: item.Annotations[portsAnnotation],
+		})
 	}
 	inParallel(len(sandboxes), func(i int) {
 		sandbox := &sandboxes[i]
@@ -143,13 +166,32 @@ func (r *Runtime) Inspect(ctx context.Context, sandboxes []Sandbox) error {
 		// In doubt it counts as host-network, which goes last, or stays if it is static.
 		sandbox.HostNetwork = err != nil ||
 			response.GetStatus().GetLinux().GetNamespaces().GetOptions().GetNetwork() == criv1.NamespaceMode_NODE
-		sandbox.running = running[sandbox.ID]
+		sandbox.address, sandbox.running = response.GetStatus().GetNetwork().GetIp(), running[sandbox.ID]
 	})
 	if err := ctx.Err(); err != nil {
 		return r.unreachable(status.FromContextError(err).Err())
 	}
 	return nil
 }
+
+// UsesStorage reports whether an inspected sandbox's containers mount a volume that a pod may be serving.
+func (r *Runtime) UsesStorage(ctx context.Context, sandbox Sandbox) bool {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	return slices.ContainsFunc(sandbox.running, func(c container) bool {
+		response, _ := r.service.ContainerStatus(ctx, &criv1.ContainerStatusRequest{ContainerId: c.id}) // In doubt it does not.
+		return slices.ContainsFunc(response.GetStatus().GetMounts(), func(mount *criv1.Mount) bool { return servedVolume.MatchString(mount.HostPath) })
+	})
+}
+
+// servedVolume matches where kubelet mounts such a volume for a pod.
+var servedVolume = regexp.MustCompile(`/volumes/kubernetes\.io~(csi|nfs|iscsi)/`)
+
+// Namespace returns its pod's namespace.
+func (s Sandbox) Namespace() string { return s.namespace }
+
+// Containers counts an inspected sandbox's running containers.
+func (s Sandbox) Containers() int { return len(s.running) }
 
 // Running reports whether an inspected sandbox has anything to stop.
 func (s Sandbox) Running() bool { return s.Ready || len(s.running) > 0 }

@@ -66,8 +66,9 @@ func Judge(record *state.Node, name string, seen kube.Lookup) Finding {
 // with its sandboxes, until Forget.
 func Record(record *state.Node, seen kube.Lookup) *state.Node {
 	if record == nil || record.Name != seen.Node.Name || record.Cluster != seen.Cluster {
-		return &state.Node{Name: seen.Node.Name, Cluster: seen.Cluster, Incarnation: state.Incarnation{UID: seen.Node.UID}}
+		record = &state.Node{Name: seen.Node.Name, Cluster: seen.Cluster, Incarnation: state.Incarnation{UID: seen.Node.UID}}
 	}
+	record.Address = kube.AddressOf(seen.Node)
 	if record.Sealed {
 		record.Sandboxes, record.Sealed = nil, false
 	}

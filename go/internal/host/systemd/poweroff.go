@@ -1,0 +1,54 @@
+package systemd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/coreos/go-systemd/v22/dbus"
+	godbus "github.com/godbus/dbus/v5"
+)
+
+// PowerOff begins a power-off without logind, so that nothing can inhibit it. After some time, systemd goes on
+// without the units that have not stopped.
+func PowerOff(ctx context.Context, forceAfter time.Duration) error {
+	if !Running() {
+		return errors.New("there is no systemd here: give a --power-off-command")
+	}
+	return withManager(ctx, func(ctx context.Context, manager *dbus.Conn) error {
+		backstop := fmt.Sprintf("slipway-power-off-%d", time.Now().UnixNano())
+		if err := startBackstop(ctx, manager, backstop, forceAfter); err != nil {
+			slog.Warn("A unit that is slow to stop can make the power-off late: " + err.Error())
+		}
+		_, err := manager.StartUnitContext(ctx, "poweroff.target", "replace-irreversibly", nil)
+		if err != nil {
+			_, _ = manager.StopUnitContext(ctx, backstop+".timer", "replace", nil) // It may not exist.
+		}
+		return err
+	})
+}
+
+// startBackstop starts a timer that no shutdown stops. Its service has no command, only an action.
+func startBackstop(ctx context.Context, manager *dbus.Conn, name string, after time.Duration) error {
+	property := func(name string, value any) dbus.Property {
+		return dbus.Property{Name: name, Value: godbus.MakeVariant(value)}
+	}
+	type monotonic struct {
+		Base         string
+		Microseconds uint64
+	}
+	_, err := manager.StartTransientUnitAux(ctx, name+".timer", "fail", []dbus.Property{
+		dbus.PropDescription("Limit of the power-off"),
+		property("DefaultDependencies", false),
+		property("AccuracyUSec", uint64(time.Millisecond.Microseconds())),
+		property("TimersMonotonic", []monotonic{{"OnActiveSec", uint64(after.Microseconds())}}),
+	}, []dbus.PropertyCollection{{Name: name + ".service", Properties: []dbus.Property{
+		dbus.PropDescription("Forced end of the power-off"),
+		property("DefaultDependencies", false),
+		dbus.PropType("oneshot"),
+		property("SuccessAction", "poweroff-force"),
+	}}}, nil)
+	return err
+}

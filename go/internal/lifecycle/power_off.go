@@ -1,0 +1,44 @@
+package lifecycle
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"slipway/internal/host/shell"
+	"slipway/internal/lifecycle/state"
+)
+
+// ShareOut returns by when, in a time after which the power goes, the drain must end and the last container must
+// have stopped. The rest is for the machine's other units.
+func ShareOut(limit time.Duration) (drained, stopped time.Duration) {
+	return limit * 2 / 3, limit * 11 / 12
+}
+
+// powerOff lets the request stand first, since the shutdown ends this process too.
+func (r *run) powerOff(ctx context.Context) (err error) {
+	r.note(r.Store.HandOver(r.id, r.left()))
+	slog.Info("Powering off")
+	if r.PowerOffCommand == "" {
+		err = r.Host.PowerOff(context.WithoutCancel(ctx), r.left())
+	} else {
+		err = r.Host.Shell(context.WithoutCancel(ctx), shell.Command{Line: r.PowerOffCommand, Timeout: r.left()})
+	}
+	if err == nil || r.Host.GoingDown(context.WithoutCancel(ctx)) {
+		return nil
+	}
+	return fmt.Errorf("the machine does not power off: %w", err)
+}
+
+// giveWay takes the place of a request's steps while the machine is powered off as it is.
+func (r *run) giveWay(ctx context.Context) error {
+	switch {
+	case r.request.Trigger == state.Shutdown:
+		return nil
+	case r.request.Lasting: // It goes on if the power-off never comes.
+		<-ctx.Done()
+		return context.Cause(ctx)
+	}
+	return fmt.Errorf("%w, since the machine is being powered off", ErrCalledOff)
+}
