@@ -38,6 +38,33 @@ in
       '';
     };
 
+    postpone = {
+      pods = lib.mkOption {
+        type = lib.types.listOf lib.types.nonEmptyStr;
+        default = [ ];
+        example = [ "backups:app=restic" ];
+        description = ''
+          Pods that put off `slipway reboot` and the timer while they run on the node, written as in
+          `scuttle.evictLast`. Nothing is cordoned meanwhile.
+        '';
+      };
+
+      annotated = lib.mkOption {
+        type = lib.types.bool;
+        default = false;
+        description = ''
+          Whether pods marked `karpenter.sh/do-not-disrupt` or
+          `cluster-autoscaler.kubernetes.io/safe-to-evict=false` put it off too.
+        '';
+      };
+
+      days = lib.mkOption {
+        type = lib.types.ints.between 1 30;
+        default = 7;
+        description = "After how many days the reboot goes ahead in spite of them.";
+      };
+    };
+
     timer = {
       enable = lib.mkEnableOption (
         "rebooting by itself when the system has a new kernel, initrd, modules or arguments"

@@ -71,6 +71,7 @@ in
   imports = [
     ./checks.nix
     ./cycles.nix
+    ./drain.nix
     ./hooks.nix
     ./leave.nix
     ./options.nix

@@ -6,12 +6,17 @@ let
 
   given = lib.filterAttrs (_: value: value != null && value != [ ]);
 
+  seconds = lib.mapNullable (count: "${toString count}s");
+
   # NixOS gives a control plane's Node no label, so only the configuration can tell.
   isControlPlane =
     config.services.kubernetes.apiserver.enable
     || config.services.etcd.enable
     || (config.services.k3s.enable && config.services.k3s.role == "server")
     || (config.services.rke2.enable && config.services.rke2.role == "server");
+
+  inherit (slipway.reboot) postpone;
+  postpones = postpone.pods != [ ] || postpone.annotated;
 
   metricsHost =
     let
@@ -35,6 +40,10 @@ rec {
     control-plane = if isControlPlane then true else null;
     evict-last = cfg.evictLast;
     never-evict = cfg.neverEvict;
+    stop-in-place = if lib.isList cfg.stopInPlace then cfg.stopInPlace else null;
+    stop-all-in-place = if cfg.stopInPlace == true then true else null;
+    drain-delay = seconds (if cfg.drainDelay == 0 then null else cfg.drainDelay);
+    stuck-after = seconds cfg.stuckAfter;
     hook = lib.mapAttrsToList (name: hook: given hook // { inherit name; }) cfg.hooks;
     uncordon-check = cfg.uncordonChecks;
     lock-group = if slipway.reboot.enable then slipway.reboot.group else null;
@@ -46,7 +55,8 @@ rec {
 
   daemon = given {
     kubelet-unit = cfg.kubeletService;
-    drain-timeout = "${toString cfg.drainTimeout}s";
+    drain-timeout = seconds cfg.drainTimeout;
+    power-off-limit = seconds cfg.powerOffLimit;
     inherit (cfg) uncordon drain delete;
     platform = if cfg.platform == "none" then null else cfg.platform;
     rebalance = if cfg.rebalance then true else null;
@@ -65,5 +75,8 @@ rec {
     // given {
       inherit (daemon) kubelet-unit drain-timeout delete;
       health-command = slipway.reboot.healthCommands;
+      postpone-for = postpone.pods;
+      postpone-for-annotated = if postpone.annotated then true else null;
+      postpone-limit = if postpones then "${toString postpone.days}d" else null;
     };
 }

@@ -114,27 +114,6 @@ in
       '';
     };
 
-    evictLast = lib.mkOption {
-      type = lib.types.listOf lib.types.nonEmptyStr;
-      default = [ ];
-      example = [ "rook-ceph:app=rook-ceph-osd" ];
-      description = ''
-        Pods to evict only once all others are gone and their volumes released, each written as
-        `LABELS`, `NAMESPACE:LABELS` or `NAMESPACE:`, with the labels as kubectl's `--selector`
-        takes them.
-      '';
-    };
-
-    neverEvict = lib.mkOption {
-      type = lib.types.listOf lib.types.nonEmptyStr;
-      default = [ ];
-      example = [ "longhorn-system:longhorn.io/component=instance-manager" ];
-      description = ''
-        Pods that stay, as a DaemonSet's do, until the end of the shutdown. They are written as in
-        `evictLast`.
-      '';
-    };
-
     platform = lib.mkOption {
       type = lib.types.enum [
         "none"
