@@ -126,6 +126,7 @@ func (s *settlement) dueCordon(ctx context.Context) (node *corev1.Node, lift boo
 	case mark.Held():
 	case s.elsewhere():
 		lift = slices.Contains(idsOf(debtors), mark.Request)
+	case s.isAnothers(mark):
 	default:
 		lift = !s.KeepCordon || (mark.Reason == state.Reboot && mark.BootID == s.Store.BootID)
 	}

@@ -73,6 +73,13 @@ func (m *Machine) adoptPurposes(purposes []lock.Purpose) {
 	}
 }
 
+// isAnothers reports whether a mark is that of a desk's reboot which may still be under way, adopted or not.
+func (m *Machine) isAnothers(mark cordon.Mark) bool {
+	view, _ := m.Store.View() // The return has read it.
+	request := view.Requests[mark.Request]
+	return m.isLeased(mark) && mark.Request != "" && (request == nil || !request.Over) && !slices.Contains(view.Forgotten, mark.Request)
+}
+
 // isLeased reports whether a mark is that of a reboot which is still to come. A desk knows of no soft-reboot.
 func (m *Machine) isLeased(mark cordon.Mark) bool {
 	return mark.Reason == state.Reboot && slices.Contains([]string{m.Store.BootID, m.Boot.Kernel}, mark.BootID)

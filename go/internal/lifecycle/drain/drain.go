@@ -182,8 +182,9 @@ func (d *drain) loop(ctx context.Context) error {
 		if ahead.turn < Storage || (d.released && len(d.pending) > 0) {
 			d.phase, d.volumes, nextLook = state.Evicting, nil, 0
 		} else if d.listed() && d.inFlight == 0 && (now >= nextLook || d.attachments.moved(ctx, now)) {
-			d.released = d.isEmpty(ctx)
-			switch {
+			switch err := d.look(ctx); {
+			case err != nil:
+				return err
 			case d.released && len(d.pending) == 0:
 				return nil
 			case d.released:
@@ -235,23 +236,28 @@ func (d *drain) stuck() error {
 	return fmt.Errorf("the node still has %s: %w", Summarise(waits, 10), ErrStuck)
 }
 
-// isEmpty reports whether nothing but the last tier is left. It asks afresh, since a watch can lag.
-func (d *drain) isEmpty(ctx context.Context) bool {
+// look finds out whether nothing but storage is left. It asks afresh, since a watch can lag. Its error is the guard's.
+func (d *drain) look(ctx context.Context) error {
+	d.released = false
 	found, err := d.client.Lookup(ctx, d.client.NodeName())
 	var waits []state.Wait
 	if err == nil {
+		if err := d.Guard(found.Node); err != nil {
+			return err
+		}
 		waits, err = d.attachments.occupants(ctx, found.Node, d.Rules, func(object *corev1.Pod) bool {
 			p := d.pods[object.UID]
 			return p != nil && (p.Stays != "" || (p.tier == Storage && p.Gone == 0))
 		})
 	}
 	if ctx.Err() != nil {
-		return false
+		return nil
 	}
 	if d.err, d.volumes = err, waits; len(waits) > 0 && waits[0].Kind == "volume" {
 		d.phase = state.Detaching
 	}
-	return err == nil && len(waits) == 0
+	d.released = err == nil && len(waits) == 0
+	return nil
 }
 
 // waiting lists blocked pods first, since those are what an operator can act on.
