@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 )
 
+const runningStatus = `{"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}}`
+
 // playKubelet finishes the deletion of the node's pods at once, but for those that linger.
 func (n *node) playKubelet() {
 	ctx := n.t.Context()
@@ -71,8 +73,7 @@ func (n *node) pod(name string, options ...podOption) *corev1.Pod {
 	pod, err := pods.Create(n.t.Context(), pod, metav1.CreateOptions{})
 	if assert.NoError(n.t, err) {
 		// A running drain can have evicted it already.
-		_, _ = pods.Patch(n.t.Context(), name, types.MergePatchType,
-			[]byte(`{"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}}`), metav1.PatchOptions{}, "status")
+		_, _ = pods.Patch(n.t.Context(), name, types.MergePatchType, []byte(runningStatus), metav1.PatchOptions{}, "status")
 	}
 	return pod
 }
