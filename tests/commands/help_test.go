@@ -18,14 +18,14 @@ func TestHelpHasExamples(t *testing.T) {
 	for _, way := range []string{"--help", "-h", "help"} {
 		assert.Contains(t, lab.MustRun(t, "slipway", way), "COMMANDS:")
 	}
-	for _, command := range strings.Split("scuttle,drain,uncordon,node record,node check,clear-pods,status,hurry,report,doctor,reboot,lock,leave,join,dns guard,prepare", ",") {
+	for _, command := range strings.Split("scuttle,drain,uncordon,node record,node check,clear-pods,status,hurry,report,doctor,reboot,power-off,lock,leave,join,dns guard,prepare", ",") {
 		assert.Regexp(t, `(?s)Example.*slipway `+command, lab.MustRun(t, "slipway", append(strings.Fields(command), "-help")...))
 	}
 }
 
 func TestBashCompletesCommandsAndFlags(t *testing.T) {
 	script := lab.MustRun(t, "slipway", "completion", "bash")
-	for line, want := range map[string]string{"dr": "drain", "node ch": "check", "drain --timeout 5 --dr": "--dry-run"} {
+	for line, want := range map[string]string{"dr": "drain", "node ch": "check", "drain --timeout 5 --dry": "--dry-run"} {
 		assert.Equal(t, want+"\n", lab.MustRun(t, "bash", "-c",
 			script+"COMP_WORDS=(slipway "+line+`); COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _slipway; echo "${COMPREPLY[@]}"`))
 	}

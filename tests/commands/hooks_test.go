@@ -141,3 +141,59 @@ func TestADrainsHooksAreUndoneOnlyWithItsCordon(t *testing.T) {
 	assert.Equal(t, "noout flush undo-flush undo-noout", strings.ReplaceAll(d.entries(), " NODE", ""))
 	n.untilNothingIsLeft()
 }
+
+func TestWhatChangesDuringAHookAfterTheDrainIsSeen(t *testing.T) {
+	for _, uncordon := range []bool{true, false} {
+		t.Run(fmt.Sprint("uncordon ", uncordon), func(t *testing.T) {
+			n := ownFleet(t, 1)[0]
+			d := n.keepDiary()
+			reboot := n.start("reboot", "--reboot-command=echo reboot >>"+d.path, d.hook("flush", "afterDrain", "until [ -e "+d.path+".go ]; do sleep 0.1; done", "2m"))
+			reboot.WaitForLog(t, "Running the hook")
+			if uncordon {
+				n.setCordon(false)
+			}
+			n.pod("late")
+			lab.WriteFile(t, d.path+".go", nil)
+			assert.Equal(t, uncordon, reboot.Wait(t) == 1)
+			assert.Equal(t, uncordon, len(n.pods()) == 1)
+			assert.Equal(t, uncordon, !strings.Contains(d.entries(), "reboot"))
+		})
+	}
+}
+
+func TestADrainsHooksLastAsLongAsAnothersCordon(t *testing.T) {
+	for _, labels := range []string{`{}`, `{"node.kubernetes.io/exclude-from-external-load-balancers": ""}`} {
+		t.Run(labels, func(t *testing.T) {
+			n := newNode(t)
+			n.patch(`{"spec": {"unschedulable": true}, "metadata": {"labels": ` + labels + `}}`)
+			d := n.keepDiary()
+			hooks := []string{d.hook("noout", "beforeCordon", "true", "1m"), d.hook("flush", "afterDrain", "true", "1m")}
+			n.daemon(append(hooks, "--shutdown-only")...)
+			n.expect(0, "drain", hooks...)
+			n.staysCordoned()
+			assert.NotContains(t, d.entries(), "undo")
+			n.setCordon(false)
+			n.until("the undo", func() bool { return strings.Contains(d.entries(), "undo-noout") })
+		})
+	}
+}
+
+func TestAHooksChildrenDieWithItsCommand(t *testing.T) {
+	n := newNode(t)
+	d := n.keepDiary()
+	drain := n.start("drain", d.hook("noout", "beforeCordon", "flock "+d.path+" sh -c 'echo locked >>"+d.path+"; sleep 1000'; true", "1h"))
+	n.until("the child", func() bool { return strings.Contains(d.entries(), "locked") })
+	drain.Signal(syscall.SIGKILL)
+	n.until("the child's end", func() bool { return lab.Run(t, "flock", "--nonblock", d.path, "true").Code == 0 })
+}
+
+func TestTheFailingUndoOfARemovedHookCanBeGivenUp(t *testing.T) {
+	n := ownFleet(t, 1)[0]
+	n.expect(0, "reboot", append(n.rebootFlags(), `--hook={"name": "old", "when": "afterDrain", "run": "true", "undo": "/nonexistent"}`)...)
+	n.nextBoot()
+	n.start("scuttle", "--shutdown-only")
+	n.untilStatusSays("'slipway uncordon' gives it up")
+	n.until("the daemon to be between tries", func() bool { return strings.Contains(n.run("uncordon").Stderr, "Giving up the undo of the hook old") })
+	n.expect(0, "lock return")
+	n.untilNothingIsLeft()
+}

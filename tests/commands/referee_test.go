@@ -74,7 +74,7 @@ func (r *referee) pass(request *http.Request, api http.Handler, asked mandate) *
 	answer := httptest.NewRecorder()
 	api.ServeHTTP(answer, request.WithContext(r.t.Context()))
 	// A pod or an attachment that has gone earns a 403. Only advice rests on the list of Nodes.
-	mayBeRefused := isPod || strings.Contains(request.URL.Path, "/volumeattachments/") || request.URL.Query().Has("limit")
+	mayBeRefused := isPod || strings.Contains(request.URL.Path, "/volumeattachments/") || (request.URL.Path == "/api/v1/nodes" && request.URL.Query().Has("limit"))
 	if answer.Code == http.StatusForbidden && !mayBeRefused {
 		r.breach(9, "%s %s needs more than kubelet's credential", request.Method, request.URL.Path)
 	}

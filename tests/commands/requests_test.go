@@ -142,3 +142,38 @@ func TestARebootFromADeskIsFinishedByTheNodesOwnDaemonAfterTheBoot(t *testing.T)
 	n.expect(0, "lock return")
 	n.untilNothingIsLeft()
 }
+
+func TestADesksRebootThatBacksOutLeavesAnUnhealthyNodeCordoned(t *testing.T) {
+	n := ownFleet(t, 1)[0]
+	desk := *n
+	desk.stateDir = t.TempDir()
+	desk.settings(`{"node": "bastion"}`)
+	n.expect(0, "reboot", n.rebootFlags()...)
+	n.nextBoot()
+	n.start("scuttle", "--shutdown-only", "--uncordon-check=false").WaitForLog(t, "is not healthy yet")
+	assert.Contains(t, desk.expect(1, "reboot", "--reboot-command=false"), "give --lock-group")
+	n.staysCordoned()
+	assert.True(t, n.holdsSlot())
+}
+
+func TestUncordonCallsOffARebootThatWaitsForASlot(t *testing.T) {
+	fleet := ownFleet(t, 2)
+	n := fleet[0]
+	fleet[1].expect(0, "lock take")
+	reboot := n.start("reboot", n.rebootFlags()...)
+	reboot.WaitForLog(t, "for a slot")
+	n.expect(0, "uncordon")
+	assert.Equal(t, 1, reboot.Wait(t))
+	n.untilNothingIsLeft()
+}
+
+func TestADrainThatBeginsInAnOutageWaitsForItsEnd(t *testing.T) {
+	n := newNode(t)
+	n.pod("web")
+	n.inflict(func(http.ResponseWriter, *http.Request, http.Handler) { panic(http.ErrAbortHandler) })
+	drain := n.start("drain")
+	drain.WaitForLog(t, "Waiting for the API server")
+	n.inflict(nil)
+	assert.Zero(t, drain.Wait(t))
+	assert.Empty(t, n.pods())
+}

@@ -20,6 +20,10 @@ func TestAFaultInTheSettingsIsNamedAndNeverStopsTheDaemon(t *testing.T) {
 		"a near miss":    {file: `{"evictLast": ["app=proxy"]}`, says: `did you mean "evict-last"?`, drain: 2},
 		"a repeated key": {file: `{"never-evict": "app=cache", "never-evict": "app=proxy"}`, says: `"never-evict" is repeated`, drain: 2},
 		"a bad value":    {file: `{"api-patience": "a while"}`, says: `"a while" is no value for api-patience`, dryRun: 2, drain: 2},
+		"a longer name":  {file: `{"neverEvictPods": ["app=cache"]}`, says: `did you mean "never-evict"?`, drain: 2},
+		"another's flag": {file: `{"drainTimeout": "3s"}`, says: `did you mean "drain-timeout"?`, drain: 2},
+		"a stray brace":  {file: `{"drain": true}, "never-evict": ["app=cache"]}`, says: "it is not one JSON object", dryRun: 2, drain: 2},
+		"two objects":    {file: `{"drain": true}, {"never-evict": ["app=cache"]}`, says: "more after the closing brace", dryRun: 2, drain: 2},
 		"no file":        {says: "does not exist: correct its name, as in SLIPWAY_FLAGS", drain: 2},
 	} {
 		t.Run(name, func(t *testing.T) {

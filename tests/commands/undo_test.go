@@ -136,7 +136,7 @@ func TestASlotForMaintenanceLastsUntilItIsReleased(t *testing.T) {
 	n.expect(0, "reboot", n.rebootFlags()...)
 	n.nextBoot()
 	n.start("scuttle", "--shutdown-only")
-	assert.Contains(t, n.expect(0, "lock return"), "keeps its slot in the fleet lock for maintenance")
+	assert.Contains(t, n.expect(0, "lock return"), "The slot in the fleet lock stays, for maintenance")
 	assert.Regexp(t, "held by "+n.name+" .*, for maintenance\n", n.expect(0, "lock status"))
 	n.expect(0, "lock release")
 	n.untilNothingIsLeft()

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -56,7 +57,7 @@ func ReadSettings(path string, shape Shape) *Settings {
 	var entries map[string]any
 	text, err := textfile.ReadJSON(s.Path)
 	if err == nil {
-		err = yaml.Unmarshal(text, &entries)
+		entries, err = parseEntries(text)
 	}
 	switch absent := errors.Is(err, fs.ErrNotExist); {
 	case absent && named != "":
@@ -70,6 +71,23 @@ func ReadSettings(path string, shape Shape) *Settings {
 		s.take(entries, shape)
 	}
 	return s
+}
+
+// parseEntries reads an object as the only item of a list, since the parser would ignore whatever follows it.
+func parseEntries(text []byte) (entries map[string]any, err error) {
+	if bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
+		var all []any
+		if err = yaml.Unmarshal(slices.Concat([]byte("["), text, []byte("\n]")), &all); err == nil && len(all) > 1 {
+			return nil, errors.New("there is more after the closing brace")
+		}
+	}
+	if err == nil {
+		err = yaml.Unmarshal(text, &entries)
+	}
+	if err != nil {
+		return nil, errors.New("it is not one JSON object: " + strings.TrimPrefix(err.Error(), "error converting YAML to JSON: yaml: "))
+	}
+	return entries, nil
 }
 
 func (s *Settings) fault(fault Fault, format string, args ...any) {
@@ -143,7 +161,13 @@ func (s *Settings) unknown(key string, names []string) {
 	typed := bare(strings.ToLower(key[:min(len(key), maxLength)]))
 	edits := func(name string) int { return smetrics.WagnerFischer(typed, bare(name), 1, 1, 1) }
 	nearest := slices.MinFunc(names, func(a, b string) int { return cmp.Compare(edits(a), edits(b)) })
-	if edits(nearest) <= min(maxEdits, len(typed)/3) {
+	near := edits(nearest) <= min(maxEdits, len(typed)/3)
+	for _, name := range names { // Like neverEvictPods.
+		if !near && strings.Contains(name, "-") && strings.HasPrefix(typed, bare(name)) {
+			nearest, near = name, true
+		}
+	}
+	if near {
 		s.fault(Fault{Key: nearest, Lost: true}, "the key %.100q is unknown: did you mean %q?", key, nearest)
 	} else {
 		s.fault(Fault{}, "the key %.100q is unknown: use the name of a flag, without its dashes, or remove it", key)
@@ -174,6 +198,9 @@ func (s *Settings) Applied(names ...string) bool {
 
 // Concerns reports whether a fault can have cost a command a setting.
 func (f Fault) Concerns(c *cli.Context) bool {
-	has := slices.ContainsFunc(c.Command.Flags, func(one cli.Flag) bool { return one.Names()[0] == f.Key })
+	has := slices.ContainsFunc(c.Command.Flags, func(one cli.Flag) bool {
+		name := one.Names()[0]
+		return name == f.Key || (name == "timeout" && f.Key == "drain-timeout" && !c.IsSet(name))
+	})
 	return f.Lost && (f.Key == "" || has)
 }

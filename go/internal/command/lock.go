@@ -68,7 +68,7 @@ func lockCommand() *urfave.Command {
 				cli.ListFlag("health-command", "wait until the shell `COMMAND` passes"), uncordonCheckFlag(),
 				cli.DurationFlag("timeout", "give up, and keep the slot, after `TIME`", 30*time.Minute),
 			), slackFlags()...),
-			Action: withMachine(usual, runReturn),
+			Action: withMachine(strict, runReturn),
 		}},
 	}
 }

@@ -3,6 +3,7 @@ package command
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	urfave "github.com/urfave/cli/v2"
@@ -78,6 +79,10 @@ func runReboot(c *urfave.Context, t target, machine *lifecycle.Machine) error {
 	if ours := t.store.Place == state.Here || (t.store.Place == state.Unknown && t.seemsOurs(node)); !ours && machine.RebootCommand == "" {
 		return cli.Usagef("Node %s is not known to be this machine's, and logind would reboot this one: "+
 			"run this on that machine, or give a --reboot-command that reboots it", t.node)
+	}
+
+	if t.store.Place == state.Elsewhere && machine.LockGroup == "" {
+		slog.Warn(fmt.Sprintf("Taking a slot in the group %s: if Node %s is in another, stop this and give --lock-group", lifecycle.DefaultLockGroup, t.node))
 	}
 
 	result, err := t.carryOut(c, machine, state.Request{

@@ -31,7 +31,7 @@ type strictness int
 const (
 	// usual refuses a file or a value that is invalid, and warns of the rest.
 	usual strictness = iota
-	// strict is for a command that evicts by choice, and so refuses whatever may have cost it a setting.
+	// strict is for a command that evicts by choice or frees a slot, and so refuses whatever may have cost it a setting.
 	strict
 	// lenient only warns, since the node must be protected whatever the file says.
 	lenient

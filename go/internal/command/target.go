@@ -3,8 +3,10 @@ package command
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
+	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -111,16 +113,21 @@ func (t target) find(c *urfave.Context) (node *corev1.Node, err error) {
 	defer cancel()
 	var log logonce.Logger
 	var refused bool
+	patient := t.level == strict && !c.Bool("dry-run")
 	err = retry.Do(ctx, retry.Backoff(100*time.Millisecond, 2*time.Second), func(ctx context.Context) error {
 		err := kube.Confirm(ctx, t.client, func() (err error) {
 			node, err = kube.Node(ctx, t.client)
 			return err
 		})
-		passing := errors.As(err, new(*apierrors.StatusError)) || errors.Is(err, context.DeadlineExceeded)
+		passing := errors.As(err, new(*apierrors.StatusError)) || errors.Is(err, context.DeadlineExceeded) || (patient && isCutOff(err))
 		if refused = retry.IsPermanent(err) || apierrors.IsUnauthorized(err); refused || !passing {
 			return retry.Permanent(err)
 		}
-		log.Info("Waiting for the API server, which is not ready")
+		if isCutOff(err) {
+			log.Info("Waiting for the API server, which cannot be reached")
+		} else {
+			log.Info("Waiting for the API server, which is not ready")
+		}
 		return err
 	})
 	t.locate(node)
@@ -128,6 +135,12 @@ func (t target) find(c *urfave.Context) (node *corev1.Node, err error) {
 		err = cli.Usagef("%w", err)
 	}
 	return node, err
+}
+
+// isCutOff reports whether a request got no answer, as from an API server or a balancer that restarts. A certificate
+// that cannot be verified will not pass.
+func isCutOff(err error) bool {
+	return errors.As(err, new(*url.Error)) && !errors.As(err, new(*tls.CertificateVerificationError))
 }
 
 // locate decides whether the Node, which may be nil, is this machine's.

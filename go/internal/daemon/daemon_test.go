@@ -45,7 +45,7 @@ func TestCancellingTheShutdownOfARebootUndoesThatToo(t *testing.T) {
 	simulation.Test(t, 1, func(t *testing.T, w *simulation.World) {
 		m := w.AddNode("n1", simulation.Usual())
 		reboot := m.Run(lifecycle.Reboot)
-		require.True(t, w.Until(time.Minute, func() bool { return len(m.Commands()) == 2 }))
+		require.True(t, w.Until(time.Minute, func() bool { return len(m.Commands()) == 3 }))
 		w.API.AddPod("n1", "late", kubetest.Blocked) // So the shutdown has something to wait for.
 		m.Disturb()
 		require.NoError(t, reboot.Wait())
@@ -144,4 +144,20 @@ func TestAnIdleDaemonOnlyWatches(t *testing.T) {
 		time.Sleep(20 * time.Minute)
 		assert.Equal(t, before, w.Requests())
 	})
+}
+
+func TestAnUncordonAfterTheDrainIsAnswered(t *testing.T) {
+	for _, advice := range []bool{false, true} {
+		simulation.Test(t, 1, func(t *testing.T, w *simulation.World) {
+			m := w.AddNode("n1", simulation.Usual())
+			m.SetNotices(notice.Notice{ID: "event", Due: m.Uptime() + 10*time.Minute, Advice: advice})
+			time.Sleep(5 * time.Second)
+			m.SetCordon(false)
+			w.API.AddPod("n1", "late")
+			time.Sleep(5 * time.Second)
+			assert.Equal(t, !advice, m.Cordoned())
+			assert.Equal(t, !advice, len(m.Pods()) == 0)
+			assert.Equal(t, advice, len(m.View().Hooks) == 0)
+		})
+	}
 }

@@ -65,7 +65,7 @@ func (r *run) tryCordon(ctx context.Context) error {
 		return retry.Permanent(ErrCalledOff)
 	}
 	// The node's own daemon would not know that a cordon is still needed once we had lifted ours.
-	if mark, ours := cordon.Ours(node); ours && r.elsewhere() && !r.request.Held && mark.Seconds == 0 {
+	if mark, ours := cordon.Ours(node); ours && r.elsewhere() && !r.request.Held && (mark.Seconds == 0 || mark.BootID != r.bootOf(node)) {
 		return nil
 	}
 	if _, err := cordon.Set(ctx, r.Cluster, node, r.mark(node)); err != nil {

@@ -13,7 +13,6 @@ import (
 
 	"slipway/internal/host/retry"
 	"slipway/internal/lifecycle/cordon"
-	"slipway/internal/lifecycle/drain"
 	"slipway/internal/lifecycle/notify"
 	"slipway/internal/lifecycle/state"
 )
@@ -88,25 +87,6 @@ func (r *run) reasonToKeep(node *corev1.Node, same bool) string {
 		return "deleting it would lose the cordon of 'slipway drain'"
 	}
 	return ""
-}
-
-func (r *run) requireEmpty(ctx context.Context, node *corev1.Node) error {
-	switch uncordoned := r.request.Evict && !node.Spec.Unschedulable; {
-	case uncordoned && r.request.Forced:
-		return retry.Permanent(errReplanned)
-	case uncordoned:
-		return retry.Permanent(r.yield())
-	}
-	occupants, err := drain.Occupants(ctx, r.Cluster, node, r.rules(), r.seeVolumes, func(pod *corev1.Pod) bool {
-		return slices.ContainsFunc(r.progress.Pods, func(known state.Pod) bool { return known.UID == pod.UID && known.Stays != "" })
-	})
-	switch {
-	case err != nil || len(occupants) == 0:
-		return err
-	case r.request.Evict: // A pod slipped in, so the steps start over.
-		return retry.Permanent(errReplanned)
-	}
-	return retry.Permanent(fmt.Errorf("the Node is not deleted, because it still has %s: turn draining on, or empty it first", drain.Summarise(occupants, 3)))
 }
 
 // setLeft comes before the deletion, so that no crash lets kubelet register a Node that has left for good.

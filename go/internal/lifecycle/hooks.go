@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"slipway/internal/host/retry"
 	"slipway/internal/host/shell"
@@ -73,6 +76,9 @@ func runHooks(when string) func(*run, context.Context) error {
 				return fmt.Errorf("the hook %s failed: %w", hook.Name, err)
 			}
 		}
+		if when == BeforeCordon && !r.request.Forced && r.left() == 0 {
+			return errors.New("the deadline passed while the hooks ran: give it more time")
+		}
 		return nil
 	}
 }
@@ -131,7 +137,7 @@ func undoHooks(when string) func(*settlement, context.Context) error {
 		}
 		if node != nil && s.by != operator {
 			// A cordon that stays means that the departure does too.
-			if mark, ours := cordon.Ours(node); ours && (when == BeforeCordon || mark.Held()) {
+			if mark, ours := cordon.Ours(node); (ours && (when == BeforeCordon || mark.Held())) || keptByAnother(node, view) {
 				return nil
 			}
 		}
@@ -145,9 +151,25 @@ func undoHooks(when string) func(*settlement, context.Context) error {
 	}
 }
 
+// keptByAnother reports whether someone else's cordon stands in for that of a drain which has run hooks.
+func keptByAnother(node *corev1.Node, view state.View) bool {
+	if !cordon.Foreign(node) {
+		return false
+	}
+	if mark, marked := cordon.Marked(node); marked {
+		return mark.Held()
+	}
+	// With another's exclusion too, the Node has no mark.
+	_, excluded := node.Labels[corev1.LabelNodeExcludeBalancers]
+	return excluded && slices.ContainsFunc(slices.Collect(maps.Values(view.Hooks)), func(hook *state.Hook) bool {
+		return cordon.Mark{Reason: hook.Trigger}.Held()
+	})
+}
+
 func (s *settlement) undoHook(ctx context.Context, hook state.Hook) error {
 	// The present settings may have mended it, and the stored one's programs may be gone.
-	if i := slices.IndexFunc(s.Hooks, func(h Hook) bool { return h.Name == hook.Name }); i >= 0 {
+	i := slices.IndexFunc(s.Hooks, func(h Hook) bool { return h.Name == hook.Name })
+	if i >= 0 {
 		hook.Undo, hook.Timeout = s.Hooks[i].Undo, s.Hooks[i].Timeout
 	}
 	beating := s.beat(false)
@@ -160,6 +182,14 @@ func (s *settlement) undoHook(ctx context.Context, hook state.Hook) error {
 	}
 	if err = nil; hook.Undo != "" {
 		err = s.Host.Shell(ctx, shell.Command{Line: hook.Undo, Timeout: hook.Timeout, Env: s.hookEnv(hook.Trigger)})
+	}
+	if err != nil && i < 0 && ctx.Err() == nil { // Nothing can mend it any more.
+		if s.by == operator {
+			slog.Warn(fmt.Sprintf("Giving up the undo of the hook %s, which is no longer in the settings, and fails: %v", hook.Name, err))
+			err, hook.Undo = nil, ""
+		} else {
+			err = fmt.Errorf("%w: it is no longer in the settings, so 'slipway uncordon' gives it up", err)
+		}
 	}
 	if s.note(s.Store.EndUndo(hook.Name, beating.owner, err == nil)); err != nil {
 		return s.setProblem(ctx, hook.When, &CheckError{What: "the undo of the hook " + hook.Name, Cause: err})

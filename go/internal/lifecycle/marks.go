@@ -29,6 +29,11 @@ func (m *Machine) Observe(ctx context.Context, node *corev1.Node) error {
 		return err
 	}
 	m.seeVolumes(drain.Listed(node))
+	if !node.Spec.Unschedulable {
+		if err := m.answerUncordon(ctx, view); err != nil {
+			return err
+		}
+	}
 	mark, marked := cordon.Marked(node)
 	if !marked || cordon.Stale(node) {
 		_, err := m.Store.Withdraw("its cordon was lifted", func(r *state.Request) bool { return r.Step == adoptedStep })

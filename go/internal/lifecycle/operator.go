@@ -22,7 +22,7 @@ type Uncordoned struct {
 
 // Uncordon calls off every departure by choice, and lifts our cordon whatever its reason.
 func (m *Machine) Uncordon(ctx context.Context) (Uncordoned, error) {
-	byChoice := func(r *state.Request) bool { return !r.Forced && (r.Departure != 0 || r.Owing(state.OwesCordon)) }
+	byChoice := func(r *state.Request) bool { return !r.Forced && r.Trigger != "" }
 	if err := m.Withdraw("an operator ran 'slipway uncordon'", byChoice); err != nil {
 		return Uncordoned{}, err
 	}

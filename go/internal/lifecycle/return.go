@@ -84,7 +84,7 @@ func (m *Machine) persist(ctx context.Context, by actor) error {
 		if errors.Is(err, ErrWaiting) || errors.As(err, new(*CheckError)) {
 			return retry.Permanent(err)
 		}
-		if err != nil && !told {
+		if err != nil && !told && !errors.Is(err, state.ErrHookBusy) {
 			told = true
 			slog.Info("Still undoing: " + err.Error())
 		}

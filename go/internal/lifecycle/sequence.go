@@ -28,34 +28,34 @@ const (
 var leaving = map[state.Kind]sequence{
 	Shutdown: {
 		Traits: state.Traits{Trigger: state.Shutdown, Forced: true, Lasting: true},
-		steps:  []step{trySlot, hooksBeforeCordon, cordonNode, awaitBalancers, evictPods, hooksAfterDrain, deleteNode},
+		steps:  []step{trySlot, hooksBeforeCordon, cordonNode, awaitBalancers, evictPods, hooksAfterDrain, confirmEmpty, deleteNode},
 	},
 	Signal: {
 		Traits: state.Traits{Trigger: state.Signal, Forced: true, Lasting: true},
-		steps:  []step{hooksBeforeCordon, cordonNode, awaitBalancers, evictPods, hooksAfterDrain, deleteNode},
+		steps:  []step{hooksBeforeCordon, cordonNode, awaitBalancers, evictPods, hooksAfterDrain, confirmEmpty, deleteNode},
 	},
 	Notice: {
 		Traits: state.Traits{Trigger: state.Notice, Forced: true, Lasting: true}, outlastsAPI: true,
-		steps: []step{hooksBeforeCordon, cordonNode, awaitBalancers, evictPods, hooksAfterDrain, deleteNode},
+		steps: []step{hooksBeforeCordon, cordonNode, awaitBalancers, evictPods, hooksAfterDrain, confirmEmpty, deleteNode},
 	},
 	Advice: {
 		Traits: state.Traits{Trigger: state.Notice, Lasting: true}, outlastsAPI: true, movesAll: true,
-		steps: []step{hooksBeforeCordon, cordonNode, awaitBalancers, evictPods, hooksAfterDrain},
+		steps: []step{hooksBeforeCordon, cordonNode, awaitBalancers, evictPods, hooksAfterDrain, confirmEmpty},
 	},
 	Drain: {
 		Traits: state.Traits{Trigger: state.Drain, Held: true}, movesAll: true,
-		steps: []step{hooksBeforeCordon, cordonNode, awaitBalancers, evictPods, hooksAfterDrain},
+		steps: []step{hooksBeforeCordon, cordonNode, awaitBalancers, evictPods, hooksAfterDrain, confirmEmpty},
 	},
 	Reboot: {
 		Traits: state.Traits{Trigger: state.Reboot}, endsInBoot: true, backsOff: true,
 		steps: []step{
 			yieldToWork, backOff, awaitSlot, yieldToWork,
-			hooksBeforeCordon, cordonNode, awaitBalancers, evictPods, hooksAfterDrain, rebootMachine,
+			hooksBeforeCordon, cordonNode, awaitBalancers, evictPods, hooksAfterDrain, confirmEmpty, rebootMachine,
 		},
 	},
 	Leave: {
 		Traits: state.Traits{Trigger: state.Leave, Held: true, ForGood: true}, movesAll: true,
-		steps: []step{hooksBeforeCordon, cordonNode, awaitBalancers, evictPods, hooksAfterDrain, deleteNode, stopKubelet},
+		steps: []step{hooksBeforeCordon, cordonNode, awaitBalancers, evictPods, hooksAfterDrain, confirmEmpty, deleteNode, stopKubelet},
 	},
 	PowerOff: {
 		Traits: state.Traits{Trigger: state.Shutdown, Forced: true, Abrupt: true},
@@ -120,6 +120,10 @@ var (
 	hooksAfterDrain = step{
 		name: AfterDrain, stage: working, phase: state.Hooking, only: hasHooks(AfterDrain),
 		run: runHooks(AfterDrain), undo: undoHooks(AfterDrain),
+	}
+	confirmEmpty = step{
+		name: "confirm", stage: working, only: (*run).needsConfirming,
+		run: (*run).confirmEmpty,
 	}
 	deleteNode = step{ // It stores its debt itself, once the Node is found empty.
 		name: "delete", stage: working, phase: state.Deleting, only: (*run).deletes,

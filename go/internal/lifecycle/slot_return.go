@@ -97,7 +97,7 @@ func (s *slotReturn) awaitUncordon(context.Context) error {
 
 func (s *slotReturn) awaitUndoneHooks(context.Context) error {
 	view, _ := s.Store.View() // One that cannot be read has no hook that anything would undo.
-	if _, held := cordon.Ours(s.node); !held && len(view.Hooks) > 0 {
+	if _, held := cordon.Ours(s.node); !held && !keptByAnother(s.node, view) && len(view.Hooks) > 0 {
 		return errors.New("the departure's hooks are not undone yet")
 	}
 	return nil

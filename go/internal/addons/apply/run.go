@@ -15,14 +15,14 @@ import (
 	"slipway/internal/addons/plan"
 )
 
-// lastWords is how long a run that has ended gets to record its failures, read events and give the Lease back.
-const lastWords = 5 * time.Second
+// cleanupTimeout is how long a run that has ended gets to record its failures, read events and give the Lease back.
+const cleanupTimeout = 5 * time.Second
 
 // Run applies a plan under its deadline, and under the Lease. An add-on that fails stops only those that need it.
 func Run(ctx context.Context, client *cluster.Client, p *plan.Plan, leaseDuration time.Duration) Report {
 	ctx, cancel := cluster.Within(ctx, p.Timeout, "the run's deadline")
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(lastWords, client.Close) })()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(cleanupTimeout, client.Close) })()
 	report := Report{Addons: make([]Result, len(p.Addons))}
 	for i, addon := range p.Addons {
 		report.Addons[i] = Result{Name: addon.Name, Status: Skipped}

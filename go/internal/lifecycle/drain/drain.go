@@ -144,7 +144,7 @@ func (d *drain) loop(ctx context.Context) error {
 	pods, nodes := d.client.FollowPods(ctx, pace), d.client.FollowNode(ctx, pace)
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
-	var reported, nextLook time.Duration
+	reported, nextLook := d.Clock(), time.Duration(0)
 	for {
 		select {
 		case <-ctx.Done():

@@ -10,8 +10,8 @@ const (
 	stopMargin = 3 * time.Second
 	// stallPatience is how long critical pods wait for ordinary ones that are all blocked, and may be waiting for them.
 	stallPatience = 3 * time.Second
-	// lastWord is the least of its grace period that storage keeps, however long its users take.
-	lastWord = 10 * time.Second
+	// leastStorageGrace is the least of its grace period that storage keeps, however long its users take.
+	leastStorageGrace = 10 * time.Second
 )
 
 // Why a pod is not asked for yet.
@@ -71,7 +71,7 @@ func (d *drain) hold(p *pod, a ahead, now time.Duration) string {
 		return afterOrdinary
 	case d.released:
 		return ""
-	case due && d.Force && (!a.users || now >= d.Deadline-min(p.grace(), lastWord)-stopMargin):
+	case due && d.Force && (!a.users || now >= d.Deadline-min(p.grace(), leastStorageGrace)-stopMargin):
 		return ""
 	}
 	return afterVolumes
