@@ -19,7 +19,10 @@ func TestAnAbandonedLeaveShapesNoLaterCommand(t *testing.T) {
 				n := ownFleet(t, 1)[0]
 				n.blockedPod("ledger")
 				leave := n.startBlocked("leave")
-				if leave.Signal(signal); signal != syscall.SIGSTOP {
+				if signal == syscall.SIGSTOP {
+					n.suspend(leave)
+				} else {
+					leave.Signal(signal)
 					require.NotZero(t, leave.Wait(t))
 				}
 				n.openBudget("ledger")
@@ -55,7 +58,7 @@ func TestASuspendedDrainThatWasCalledOffEvictsNothingWhenItWakes(t *testing.T) {
 	})
 	drain := n.start("drain")
 	n.untilClosed("an eviction", asking)
-	drain.Signal(syscall.SIGSTOP)
+	n.suspend(drain)
 	close(suspended)
 	n.untilStatusSays("is suspended")
 

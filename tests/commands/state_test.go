@@ -2,7 +2,6 @@ package commands
 
 import (
 	"os"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -36,12 +35,7 @@ func TestADaemonWhoseWriteFailedKeepsWhatACommandWroteSince(t *testing.T) {
 	n.register()
 	daemon.WaitForLog(t, "cannot write")
 
-	// It is suspended while it is not writing, so that the command is the first to write.
-	lock, err := os.Open(filepath.Join(n.stateDir, "lock"))
-	require.NoError(t, err)
-	require.NoError(t, unix.Flock(int(lock.Fd()), unix.LOCK_EX))
-	daemon.Signal(syscall.SIGSTOP)
-	require.NoError(t, lock.Close())
+	n.suspend(daemon) // So the command is the first to write.
 	n.freeDisk()
 	n.pod("cache")
 	n.expect(0, "drain")

@@ -162,7 +162,7 @@ func (d *Disk) lock() (unlock func(), err error) {
 	defer cancel()
 	_, err = file.TryLockContext(ctx, lockInterval)
 	if d.contended = errors.Is(err, context.DeadlineExceeded); d.contended {
-		err = errors.New("another slipway process holds its lock")
+		err = errors.New("another slipway process holds its lock: resume or end that, if it is suspended")
 	}
 	return unlock, err
 }
