@@ -33,6 +33,10 @@ func (d *daemon) checkShutdown() {
 		return
 	}
 	d.shuttingDown = false
+	if request := standing(d.view(), lifecycle.Shutdown); request != nil && request.Lock {
+		// Even one that took no slot may have come from a desk that did. Its run reports a state that cannot be written.
+		_ = d.store.Owe(request.ID, state.OwesSlot)
+	}
 	// That includes the reboot that asked for it.
 	d.withdraw("the shutdown was cancelled", func(r *state.Request) bool {
 		return r.Kind == lifecycle.Shutdown || (r.Kind == lifecycle.Reboot && r.Lasting)

@@ -87,9 +87,10 @@ func (r *run) runHook(ctx context.Context, hook Hook) error {
 	waiting, cancel := context.WithTimeout(ctx, hook.Timeout)
 	defer cancel()
 	var begun bool
+	stored := state.Hook{Name: hook.Name, When: hook.When, Undo: hook.Undo, Timeout: hook.Timeout, Trigger: r.request.Trigger}
 	err := retry.Do(waiting, retry.Backoff(50*time.Millisecond, superviseInterval), func(context.Context) (refusal error) {
 		var err error
-		begun, refusal, err = r.Store.BeginHook(r.id, state.Hook{Name: hook.Name, When: hook.When, Undo: hook.Undo, Timeout: hook.Timeout})
+		begun, refusal, err = r.Store.BeginHook(r.id, stored)
 		if r.note(err); errors.Is(refusal, state.ErrHookBusy) {
 			return refusal
 		}
@@ -111,10 +112,12 @@ func (r *run) runHook(ctx context.Context, hook Hook) error {
 	slog.Info("Running the hook " + hook.Name)
 	r.wait([]state.Wait{{Kind: "hook", Name: hook.Name, Reason: "it is running"}})
 	env := append(r.hookEnv(r.request.Trigger), fmt.Sprint("SLIPWAY_RETURNS=", !r.request.ForGood && !r.request.Ends))
-	err = r.Host.Shell(running, shell.Command{Line: hook.Run, Timeout: hook.Timeout, Env: env})
-	r.note(r.Store.EndHook(hook.Name, r.owner, err))
+	if err = ErrCalledOff; r.stands() {
+		err = r.Host.Shell(running, shell.Command{Line: hook.Run, Timeout: hook.Timeout, Env: env})
+	}
+	r.note(r.Store.EndHook(stored, r.owner, err))
 	r.wait(nil)
-	if err != nil && running.Err() == nil {
+	if err != nil && running.Err() == nil && !errors.Is(err, ErrCalledOff) {
 		r.Notifier.Notify(notify.Event{
 			Reason: "HookFailed", Warning: true, Quiet: !r.sequence.Lasting,
 			Message: fmt.Sprintf("The hook %s of Node %s failed: %v", hook.Name, r.name(), err),

@@ -50,7 +50,7 @@ var leaving = map[state.Kind]sequence{
 		Traits: state.Traits{Trigger: state.Reboot}, endsInBoot: true, backsOff: true,
 		steps: []step{
 			yieldToWork, backOff, awaitSlot, yieldToWork,
-			hooksBeforeCordon, cordonNode, awaitBalancers, evictPods, hooksAfterDrain, confirmEmpty, rebootMachine,
+			hooksBeforeCordon, cordonNode, awaitBalancers, evictPods, hooksAfterDrain, confirmEmpty, renewSlot, rebootMachine,
 		},
 	},
 	Leave: {
@@ -96,6 +96,10 @@ var (
 	awaitSlot = step{
 		name: "slot", stage: queueing,
 		run: (*run).awaitSlot, owes: slotDebts, undo: (*settlement).releaseSlot,
+	}
+	renewSlot = step{ // A node that has booted in mid-drain has given back the slot that a desk took for it.
+		name: "slot", stage: working, only: (*run).elsewhere,
+		run: (*run).awaitSlot, owes: slotDebts,
 	}
 	trySlot = step{
 		name: "slot", stage: opening, phase: state.Locking, only: (*run).takesTurns,

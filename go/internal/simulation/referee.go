@@ -292,7 +292,7 @@ func (w *World) judgeExit(p *Process) {
 	switch {
 	case p.Err != nil:
 	case p.kind == lifecycle.Maintenance:
-		if m.maintained, m.mayMaintain = slot != nil && m.released.Before(p.began) && !m.deletedByAdmin, true; slot == nil && undisturbed {
+		if m.maintained, m.mayMaintain = slot != nil && m.released.Before(p.began) && !m.deletedByAdmin && (node != nil || !m.ends), true; slot == nil && undisturbed {
 			w.breach(8, "%s reported success without a slot", p)
 		}
 	case p.kind == lifecycle.Drain && undisturbed && len(pods) > 0:

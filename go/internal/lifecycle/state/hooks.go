@@ -59,24 +59,32 @@ func (s *Store) BeginHook(id string, hook Hook) (run bool, refusal, err error) {
 			refusal = errors.New(cmp.Or(last.Error, "it was cut short by the end of the process that ran it"))
 			return
 		}
-		for _, earlier := range v.Hooks {
-			hook.Order = max(hook.Order, earlier.Order+1)
-		}
 		hook.Trigger, hook.BootID, hook.Departure = r.Trigger, v.BootID, r.Departure
 		hook.Owner, hook.Until = r.Owner, v.Now+hook.Timeout
-		if v.Hooks == nil {
-			v.Hooks = map[string]*Hook{}
-		}
-		v.Hooks[hook.Name] = &hook
+		v.addHook(hook)
 		run, refusal = true, nil
 	})
 	return run, refusal, err
 }
 
-// EndHook stores how a hook ended.
-func (s *Store) EndHook(name, owner string, failure error) error {
+func (l *Lifecycle) addHook(hook Hook) {
+	for _, earlier := range l.Hooks {
+		hook.Order = max(hook.Order, earlier.Order+1)
+	}
+	if l.Hooks == nil {
+		l.Hooks = map[string]*Hook{}
+	}
+	l.Hooks[hook.Name] = &hook
+}
+
+// EndHook stores how a hook ended. One that was undone while its owner was suspended is due to be undone again.
+func (s *Store) EndHook(ran Hook, owner string, failure error) error {
 	return s.change(func(v View) {
-		hook := v.Hooks[name]
+		hook := v.Hooks[ran.Name]
+		if hook == nil {
+			ran.BootID = v.BootID
+			v.addHook(ran)
+		}
 		if hook == nil || hook.Owner != owner {
 			return
 		}
