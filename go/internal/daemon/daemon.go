@@ -155,7 +155,8 @@ func (d *daemon) step() state.View {
 	for _, request := range view.Find(lifecycle.Resumable) {
 		d.start(*request)
 	}
-	if done, _ := d.finishedWith(view, lifecycle.Shutdown); done {
+	// A reboot that logind is delaying must not get ahead of a power-off, which needs no inhibitor gone.
+	if done, _ := d.finishedWith(view, lifecycle.Shutdown); done && !view.Plan.Abrupt {
 		d.Init.LetShutdownGo()
 	}
 	d.updateStatus(view)

@@ -103,11 +103,8 @@ func (r *run) setLeft() error {
 func (r *run) stopKubelet(ctx context.Context) error {
 	view, _ := r.Store.View() // The supervisor reports one that cannot be read.
 	err := r.finishLeaving(ctx)
-	switch {
-	case ctx.Err() == nil: // Another try with the same unit would end the same.
+	if ctx.Err() == nil { // Another try with the same unit would end the same.
 		r.note(r.Store.Pay(idsOf(view.Find(func(*state.Request) bool { return true })), state.OwesNode))
-	case r.Host.GoingDown(context.WithoutCancel(ctx)): // The shutdown that ends us stops kubelet too.
-		return nil
 	}
 	return err
 }

@@ -25,7 +25,7 @@ func (r *run) powerOff(ctx context.Context) (err error) {
 	} else {
 		err = r.Host.Shell(context.WithoutCancel(ctx), shell.Command{Line: r.PowerOffCommand, Timeout: r.left()})
 	}
-	if err == nil || r.Host.GoingDown(context.WithoutCancel(ctx)) {
+	if err == nil || (r.PowerOffCommand != "" && r.Host.GoingDown(context.WithoutCancel(ctx))) { // That may have killed it.
 		return nil
 	}
 	return fmt.Errorf("the machine does not power off: %w", err)

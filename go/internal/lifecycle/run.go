@@ -72,6 +72,9 @@ func (r *run) carryOut(ctx context.Context) error {
 		}
 		r.succeed()
 	}
+	if r.request.ForGood { // Once the Node is deleted, even a command that is told to stop finishes.
+		ctx = context.WithoutCancel(ctx)
+	}
 	return r.takeStage(ctx, acting)
 }
 

@@ -6,7 +6,8 @@ let
   };
   flags = config: builtins.fromJSON config.environment.etc."slipway/flags.json".text;
   daemonHas =
-    config: flag: lib.hasInfix ''"${flag}"'' config.systemd.services.scuttle.serviceConfig.ExecStart;
+    config: flag:
+    lib.hasInfix ''"${flag}"'' config.systemd.services.scuttle.serviceConfig.ExecStart;
 in
 {
   "the drain's settings reach the daemon and the commands" = {
