@@ -103,6 +103,11 @@ func (r *run) setLeft() error {
 func (r *run) stopKubelet(ctx context.Context) error {
 	view, _ := r.Store.View() // The supervisor reports one that cannot be read.
 	err := r.finishLeaving(ctx)
+	if err == nil {
+		if err := r.retry(ctx, r.APIPatience, "checking that the Node stays deleted", r.confirmGone); err != nil {
+			return err
+		}
+	}
 	if ctx.Err() == nil { // Another try with the same unit would end the same.
 		r.note(r.Store.Pay(idsOf(view.Find(func(*state.Request) bool { return true })), state.OwesNode))
 	}
@@ -120,6 +125,15 @@ func (m *Machine) finishLeaving(ctx context.Context) error {
 		return errors.Join(fmt.Errorf("%w, since an operator ran 'slipway join'", ErrCalledOff), m.Host.RestartUnit(ctx, m.KubeletUnit))
 	}
 	return nil
+}
+
+// confirmGone catches a kubelet that was just starting, and has registered between the deletion and its stop.
+func (m *Machine) confirmGone(ctx context.Context) error {
+	found, err := m.Cluster.Lookup(ctx, m.name())
+	if found.Node != nil && found.Node.DeletionTimestamp == nil {
+		return retry.Permanent(errors.New("kubelet registered it again before it stopped, so the node stays"))
+	}
+	return err
 }
 
 // restoreNode has kubelet register again, since the machine stays. A `leave` that got as far as the deletion is
@@ -147,10 +161,13 @@ func (s *settlement) restoreNode(ctx context.Context) error {
 	switch {
 	case leave != nil && leave.Withdrawn == "" && gone && s.Store.HasLeft():
 		slog.Info("Finishing a 'slipway leave' that ended after it had deleted the Node")
-		err = s.finishLeaving(ctx)
+		if err = s.finishLeaving(ctx); err == nil {
+			err = s.confirmGone(ctx)
+		}
 	case leave != nil:
 		// At a boot, the file has kept kubelet from starting.
-		if err = s.Store.SetLeft(false); err == nil && (gone || leave.BootID != view.BootID) {
+		stopped := leave.BootID != view.BootID || s.Store.HasLeft()
+		if err = s.Store.SetLeft(false); err == nil && (gone || stopped) {
 			err = s.restartKubelet(ctx)
 		}
 	case node == nil && thisBoot && !s.Store.HasLeft(): // kubelet registers only when it starts.

@@ -149,8 +149,7 @@ func undoHooks(when string) func(*settlement, context.Context) error {
 				return err
 			}
 		}
-		s.setProblem(ctx, when, nil)
-		return nil
+		return s.setProblem(ctx, when, nil)
 	}
 }
 

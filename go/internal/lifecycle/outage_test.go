@@ -16,7 +16,7 @@ func TestADrainOutlastsAPassingFailure(t *testing.T) {
 	for _, outage := range []simulation.Outage{simulation.Refusing, simulation.Silent, simulation.Starting, simulation.NodeWrites} {
 		onNode(t, func(t *testing.T, w *simulation.World, m *simulation.Machine) {
 			w.API.AddPod("n1", "web")
-			m.Options.APIPatience = time.Minute
+			m.APIPatience = time.Minute
 			drain := m.Run(lifecycle.Drain)
 			require.True(t, w.Until(time.Second, func() bool { return len(m.Commands()) > 0 }))
 			w.SetOutage(outage)

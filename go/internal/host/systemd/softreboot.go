@@ -21,10 +21,10 @@ func SoftReboots(ctx context.Context) (count int, last time.Time, err error) {
 	if !Running() {
 		return 0, last, nil
 	}
-	read := func(_ context.Context, manager *dbus.Conn) error {
-		number, err := managerNumber(manager, "SoftRebootsCount")
+	read := func(ctx context.Context, manager *dbus.Conn) error {
+		number, err := managerNumber(ctx, manager, "SoftRebootsCount")
 		if count = int(number); count > 0 {
-			number, err = managerNumber(manager, "UserspaceTimestamp")
+			number, err = managerNumber(ctx, manager, "UserspaceTimestamp")
 			last = time.UnixMicro(number)
 		}
 		return err
@@ -37,8 +37,8 @@ func SoftReboots(ctx context.Context) (count int, last time.Time, err error) {
 }
 
 // managerNumber returns 0 for a property that this systemd lacks. go-systemd gives it as text, like "@u 1".
-func managerNumber(manager *dbus.Conn, property string) (int64, error) {
-	text, err := manager.GetManagerProperty(property)
+func managerNumber(ctx context.Context, manager *dbus.Conn, property string) (int64, error) {
+	text, err := manager.GetManagerPropertyContext(ctx, property)
 	if refusal, ok := errors.AsType[godbus.Error](err); ok && refusal.Name == "org.freedesktop.DBus.Error.UnknownProperty" {
 		return 0, nil
 	} else if err != nil {
