@@ -45,7 +45,8 @@ func TestHooks(t *testing.T) {
 	})
 
 	stage(t, l, "a command takes them from flags.json", func(t *testing.T) {
-		l.Node.Run(t, "logger -t lab by hand && systemd-cat -t slipway slipway drain && systemd-cat -t slipway slipway uncordon")
+		// The command prints its result last. Only its debug log has the moment of the uncordon.
+		l.Node.Run(t, "logger -t lab by hand && systemd-cat -t slipway slipway drain && systemd-cat -t slipway slipway uncordon --log-level=debug")
 		waitForReturn(t, l)
 		l.Node.Until(t, "journalctl --boot -t lab --lines=1 | grep 'undid first'")
 		journal := l.Node.Journal(t, 0).From(t, "lab: by hand")
