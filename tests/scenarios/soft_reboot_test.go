@@ -30,12 +30,20 @@ func usePlugin(t *testing.T, l *lab.Lab) {
 	})
 }
 
+// wantAddress has a target want the static address, as networking.defaultGateway would. Otherwise only the card
+// does, at its arrival, and NixOS comes back from a soft-reboot without a network.
+func wantAddress(t *testing.T, l *lab.Lab) {
+	t.Helper()
+	l.Node.Install(t, lab.Files{"/run/systemd/system/network-online.target.wants/" + staticAddress: {Link: "/etc/systemd/system/" + staticAddress}})
+}
+
 // The units are in their sandbox here, from which they must ask systemd which boot it is, and run a credential plugin.
 func TestSoftReboot(t *testing.T) {
 	l := lab.Join(t, "keeper")
 	l.Deploy(t, single)
 	kernel := l.Node.BootID(t)
 	usePlugin(t, l)
+	wantAddress(t, l)
 
 	stage(t, l, "it drains, and keeps its slot until the node is back", func(t *testing.T) {
 		l.Node.Begin(t, "systemctl soft-reboot")
