@@ -11,7 +11,11 @@ require (
 	k8s.io/client-go v0.37.2
 )
 
-require github.com/klauspost/compress v1.20.3
+require (
+	github.com/container-storage-interface/spec v1.13.0
+	github.com/klauspost/compress v1.20.3
+	k8s.io/kubelet v0.37.2
+)
 
 require (
 	github.com/davecgh/go-spew v1.1.2-0.20180830191138-d8f796af33cc // indirect

@@ -9,6 +9,8 @@ import (
 	"os/exec"
 	"runtime"
 	"syscall"
+
+	"slipway/tests/lab/csi"
 )
 
 const (
@@ -28,6 +30,9 @@ func Main(run func() int) {
 }
 
 func isolate(run func() int) (int, error) {
+	if os.Args[0] == pluginProgram {
+		return 0, csi.Serve(os.Args[1])
+	}
 	if Attached() {
 		return run(), nil
 	}

@@ -113,6 +113,12 @@ func (j Journal) From(t testing.TB, pattern string) Journal {
 	return j[index:]
 }
 
+// Between returns the time from the first match of one pattern to that of another.
+func (j Journal) Between(t testing.TB, earlier, later string) time.Duration {
+	t.Helper()
+	return j.From(t, later)[0].Time.Sub(j.From(t, earlier)[0].Time)
+}
+
 // RequireOrder requires that each pattern first matches after the one before it first matches.
 func (j Journal) RequireOrder(t testing.TB, patterns ...string) {
 	t.Helper()

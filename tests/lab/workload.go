@@ -37,6 +37,8 @@ type Workload struct {
 	Handler, Grace int64
 	// Serve makes it answer HTTP on port 80 until its handler is done, and be ready only when it does.
 	Serve bool
+	// Adapt, if set, changes its pods further.
+	Adapt func(*corev1.PodTemplateSpec)
 }
 
 func (w Workload) template() corev1.PodTemplateSpec {
@@ -56,7 +58,7 @@ func (w Workload) template() corev1.PodTemplateSpec {
 		}
 	}
 	container.Command = []string{"sh", "-c", fmt.Sprintf(witness, handler, ControlPlaneAddress, serve)}
-	return corev1.PodTemplateSpec{
+	pod := corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"app": w.Name}},
 		Spec: corev1.PodSpec{
 			HostNetwork: w.HostNetwork, TerminationGracePeriodSeconds: new(cmp.Or(w.Grace, handler+30)), AutomountServiceAccountToken: new(false),
@@ -66,6 +68,10 @@ func (w Workload) template() corev1.PodTemplateSpec {
 			}}},
 		},
 	}
+	if w.Adapt != nil {
+		w.Adapt(&pod)
+	}
+	return pod
 }
 
 func appSelector(name string) *metav1.LabelSelector {

@@ -30,6 +30,7 @@ let
     TestRebootWithDhcpcd.host = ../hosts/dhcpcd.nix;
     TestRebootWithNetworkd.host = ../hosts/networkd.nix;
     TestRebootWithStackedInterfaces.host = ../hosts/stacked.nix;
+    TestRebootWithStorage.host = ../hosts/storage.nix;
     TestRestarts.host = ../hosts/worker.nix;
     TestShutdownCalledOff.host = ../hosts/keeper.nix;
     TestShutdownPastLogind.host = ../hosts/worker.nix;
