@@ -74,6 +74,9 @@ rec {
     ]
     // given {
       inherit (daemon) kubelet-unit drain-timeout delete;
+      power-off-limit = daemon.power-off-limit or null;
+      platform = daemon.platform or null;
+      metadata-url = daemon.metadata-url or null;
       health-command = slipway.reboot.healthCommands;
       postpone-for = postpone.pods;
       postpone-for-annotated = if postpone.annotated then true else null;

@@ -44,7 +44,7 @@ func TestABlockedRebootEmptiesTheNodeOnlyOnce(t *testing.T) {
 	n.requireUntouched(before)
 	assert.Contains(t, n.expect(0, "status"), "A reboot has backed out")
 
-	assert.Contains(t, n.expect(1, "reboot", "--drain-timeout=8s", "--reboot-command=true"), "no other pod was evicted")
+	assert.Regexp(t, "no other pod was evicted.* run 'slipway drain' first", n.expect(1, "reboot", "--drain-timeout=8s", "--reboot-command=true"))
 	assert.Equal(t, []string{"backup", "web-2"}, n.pods())
 	assert.False(t, n.cordoned())
 
@@ -104,7 +104,8 @@ func TestWorkPostponesARebootBeforeAnythingIsTouched(t *testing.T) {
 	assert.Regexp(t, `training\n +it postpones a reboot for up to 7 days.*\n +remedy`, n.expect(0, "drain", "--dry-run", "--postpone-for-annotated"))
 	n.requireUntouched(before)
 
-	assert.Contains(t, n.tick(0, "--postpone-for=app=backup", "--postpone-limit=1ms"), "Going on in spite of pod")
+	assert.NotContains(t, n.expect(0, "drain", "--dry-run", "--postpone-for=app=backup", "--postpone-limit=1ms"), "postpones")
+	assert.Equal(t, 1, strings.Count(n.tick(0, "--postpone-for=app=backup", "--postpone-limit=1ms"), "Going on in spite of pod"))
 	assert.Equal(t, []string{"agent"}, n.pods())
 }
 
@@ -143,11 +144,12 @@ func TestBadSelectorsAndTimesTouchNothing(t *testing.T) {
 	before := n.object()
 	for _, flag := range []string{
 		"--postpone-for=a b c", "--postpone-for=", "--postpone-for=Not A Namespace:", "--stop-in-place=in (", "--postpone-limit=0", "--postpone-limit=31d",
-		"--postpone-limit=NaNd", "--stuck-after=-1s", "--stuck-after=soon", "--drain-delay=-5", "--drain-delay=10m",
+		"--postpone-limit=NaNd", "--stuck-after=-1s", "--stuck-after=soon", "--drain-delay=-5", "--drain-delay=10m", "--stop-in-place=true",
 	} {
 		n.tick(2, flag)
 		n.expect(2, "drain", flag)
 	}
+	n.expect(2, "scuttle", "--power-off-limit=1s")
 	n.expect(2, "power-off", "--within=5s", "--power-off-command=true")
 	n.requireUntouched(before)
 	assert.Equal(t, []string{"web"}, n.pods())

@@ -93,3 +93,22 @@ func TestAHypervisorsLimitShortensTheDeparture(t *testing.T) {
 		})
 	}
 }
+
+func TestTheDryRunAndDoctorTellOfAHypervisorsLimit(t *testing.T) {
+	n := newNode(t)
+	n.pod("db", grace(100))
+	n.settings(`{"power-off-limit": "2m"}`)
+	for _, out := range []string{n.expect(0, "drain", "--dry-run"), n.run("doctor").Stdout} {
+		assert.Contains(t, out, "the hypervisor allows a power-off only 2m0s, so its drain gets 1m20s instead of 10m0s")
+		assert.Contains(t, out, "has a grace period of 1m40s, but a power-off gives it at most 1m20s")
+	}
+}
+
+func TestADryRunLinksStorageToAUserThatStopsInPlace(t *testing.T) {
+	n := newNode(t)
+	claim, _ := n.claim("db")
+	n.pod("db", claim)
+	n.blockedPod("engine", instanceManager)
+	assert.Regexp(t, `a reboot leaves it, since it may serve a volume of pod \S+/db.*\n +remedy: .* --never-evict`,
+		n.expect(0, "drain", "--dry-run", "--stop-in-place=app=db"))
+}

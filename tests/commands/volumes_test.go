@@ -184,3 +184,21 @@ func TestStorageNeverGoesBeforeAUserThatStays(t *testing.T) {
 		})
 	}
 }
+
+func TestAVolumeWithoutAPodIsToldOfAndFailsOnlyOneDrain(t *testing.T) {
+	n := ownFleet(t, 1)[0]
+	attachment := n.podWithAttachedVolume("db")
+	assert.NotContains(t, n.expect(0, "drain", "--dry-run"), "which no pod here has")
+	assert.Regexp(t, "still detaching.* run 'systemctl reboot'", n.tick(1, "--drain-timeout=8s"))
+
+	n.pod("web")
+	before := n.object()
+	assert.Contains(t, n.expect(1, "reboot", "--reboot-command=true"), "would again wait for volume")
+	n.requireUntouched(before)
+
+	n.finishDetach(attachment)
+	n.patch(`{"status": {"volumesInUse": ["kubernetes.io/csi/lab^lost"]}}`, "status")
+	assert.Contains(t, n.expect(0, "drain", "--dry-run"), "lab^lost (still mounted), which no pod here has")
+	n.patch(`{"status": {"volumesInUse": null}}`, "status")
+	n.expect(0, "reboot", "--reboot-command=true")
+}

@@ -26,14 +26,14 @@ Examples:
 			cli.OutputFlag(),
 		)...),
 		Action: onNode(silent, func(c *urfave.Context, t target) error {
-			rules, work, err := podRules(c)
+			setting, err := t.previewSetting(c)
 			if err != nil {
 				return err
 			}
 			report := doctor.Run(c.Context, doctor.Options{
 				Node: c.String("node"), Kubeconfig: c.String("kubeconfig"), Socket: c.String("cri-socket"), KubeletUnit: c.String("kubelet-unit"),
 				StateDir: c.String("state-dir"), Delete: c.String("delete"), SettingsFaults: settingsFaults(t.settings),
-				Rules: rules, Work: work, DrainTimeout: t.machineTimeout(),
+				Drain: setting,
 			})
 			if err := cli.Print(c, report, report.Text(colour.For(c.App.Writer))); err != nil || report.Healthy {
 				return err

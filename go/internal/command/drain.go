@@ -3,14 +3,12 @@ package command
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	urfave "github.com/urfave/cli/v2"
 
 	"slipway/internal/cli"
 	"slipway/internal/host/boot"
 	"slipway/internal/lifecycle"
-	"slipway/internal/lifecycle/drain"
 	"slipway/internal/lifecycle/report"
 	"slipway/internal/lifecycle/state"
 )
@@ -42,12 +40,7 @@ func runDrain(c *urfave.Context, t target, machine *lifecycle.Machine) error {
 		return err
 	}
 	if c.Bool("dry-run") {
-		outlook, err := drain.Preview(c.Context, t.client, machine.Rules, machine.Work, t.drainTimeout(c))
-		if err != nil {
-			return err
-		}
-		preview := drainPreview{Node: t.node, DryRun: true, DelaySeconds: machine.DrainDelay.Seconds(), Outlook: outlook}
-		return cli.Print(c, preview, preview.String())
+		return previewDrain(c, t)
 	}
 	result, err := t.carryOut(c, machine, state.Request{
 		Kind: lifecycle.Drain, Why: "an operator asked for a drain", Deadline: boot.Uptime() + t.drainTimeout(c), Evict: true,
@@ -57,7 +50,7 @@ func runDrain(c *urfave.Context, t target, machine *lifecycle.Machine) error {
 		return err
 	case err != nil && (result.Record == nil || c.Err() != nil):
 		return fmt.Errorf("%w: run this again to go on, or 'slipway uncordon' to undo it", err)
-	case errors.Is(err, lifecycle.ErrCalledOff):
+	case errors.Is(err, lifecycle.ErrCalledOff), errors.Is(err, lifecycle.ErrUncordoned):
 		err = fmt.Errorf("the drain is not complete: %w", err)
 	case err != nil:
 		err = fmt.Errorf("%w: clear the cause and run this again, or 'slipway uncordon' to undo it", err)
@@ -68,43 +61,4 @@ func runDrain(c *urfave.Context, t target, machine *lifecycle.Machine) error {
 		text = fmt.Sprintf("Node %s is not drained: %s", t.node, lifecycle.Tally(result.Pods()))
 	}
 	return errors.Join(err, cli.Print(c, own, text))
-}
-
-type drainPreview struct {
-	Node         string  `json:"node"`
-	DryRun       bool    `json:"dryRun"`
-	DelaySeconds float64 `json:"delaySeconds,omitempty"`
-	drain.Outlook
-}
-
-func (p drainPreview) String() string {
-	lines := []string{"Would cordon Node " + p.Node}
-	if p.DelaySeconds > 0 {
-		lines = append(lines, fmt.Sprintf("Would give load balancers %gs to let go of it", p.DelaySeconds))
-	}
-	for _, pod := range p.Pods {
-		line := "Would evict pod " + pod.Name
-		switch {
-		case pod.Stays != "":
-			line = "Would leave pod " + pod.Name + " (" + pod.Stays + ")"
-		case pod.Blocker != "":
-			line = "Would wait for pod " + pod.Name + " (" + pod.Blocker + ")"
-		case pod.Note != "":
-			line += " (" + pod.Note + ")"
-		}
-		lines = append(lines, line)
-		for _, detail := range pod.Details {
-			lines = append(lines, "    "+detail)
-		}
-		for _, warning := range pod.Warnings {
-			if pod.Blocker == "" || !strings.HasSuffix(warning.Problem, pod.Blocker) || pod.Stays != "" {
-				lines = append(lines, "    it "+warning.Problem)
-			}
-			lines = append(lines, "    remedy: "+warning.Remedy)
-		}
-	}
-	for _, warning := range p.Warnings {
-		lines = append(lines, "Warning: "+warning.Problem, "    remedy: "+warning.Remedy)
-	}
-	return strings.Join(lines, "\n")
 }

@@ -80,6 +80,11 @@ func (t target) lifecycleSettings(c *urfave.Context) (lifecycle.Settings, error)
 func podRules(c *urfave.Context) (rules drain.Rules, work drain.Work, err error) {
 	rules = drain.Rules{AllInPlace: c.Bool("stop-all-in-place"), StuckAfter: cmp.Or(c.Duration("stuck-after"), drain.DefaultStuckAfter)}
 	work = drain.Work{Annotated: c.Bool("postpone-for-annotated"), Limit: c.Duration("postpone-limit")}
+	for _, text := range cli.List(c, "stop-in-place") {
+		if err := checkInPlace(text); err != nil {
+			return rules, work, cli.Usagef("--stop-in-place: %w", err)
+		}
+	}
 	for flag, selectors := range map[string]*[]drain.Selector{
 		"evict-last": &rules.Last, "never-evict": &rules.Stay, "stop-in-place": &rules.InPlace, "postpone-for": &work.Selectors,
 	} {
@@ -107,15 +112,20 @@ func (t target) drainTimeout(c *urfave.Context) time.Duration {
 	if c.IsSet("timeout") {
 		return c.Duration("timeout")
 	}
-	return t.machineTimeout()
+	return cmp.Or(t.machineTime("drain-timeout"), defaultDrainTimeout)
 }
 
-func (t target) machineTimeout() time.Duration {
-	if values := t.settings.Values["drain-timeout"]; len(values) > 0 {
-		timeout, _ := duration.Parse(values[len(values)-1]) // The file's values are checked.
-		return timeout
+// machineValue is what the machine's file gives a flag that the command may not have, or empty.
+func (t target) machineValue(flag string) string {
+	if values := t.settings.Values[flag]; len(values) > 0 {
+		return values[len(values)-1]
 	}
-	return defaultDrainTimeout
+	return ""
+}
+
+func (t target) machineTime(flag string) time.Duration {
+	value, _ := duration.Parse(t.machineValue(flag)) // The file's values are checked.
+	return value
 }
 
 // carryOut does a request. This machine's hooks and checks are not for another's Node.

@@ -81,8 +81,8 @@ func runReboot(c *urfave.Context, t target, machine *lifecycle.Machine) error {
 			"run this on that machine, or give a --reboot-command that reboots it", t.node)
 	}
 
-	if t.store.Place == state.Elsewhere && machine.LockGroup == "" {
-		slog.Warn(fmt.Sprintf("Taking a slot in the group %s: if Node %s is in another, stop this and give --lock-group", lifecycle.DefaultLockGroup, t.node))
+	if t.store.Place == state.Elsewhere {
+		warnOfADesk(t.node, machine)
 	}
 
 	result, err := t.carryOut(c, machine, state.Request{
@@ -101,12 +101,26 @@ func runReboot(c *urfave.Context, t target, machine *lifecycle.Machine) error {
 	case result.Departure != 0 && result.Undo == nil:
 		err = fmt.Errorf("backed out of the reboot: %w", err)
 	}
+	if len(result.Volumes) > 0 && c.Err() == nil {
+		err = fmt.Errorf("%w: %s", err, drain.VolumeRemedy)
+	}
 	if len(result.Blocked) > 0 && c.Err() == nil {
 		if advice := drain.InPlaceAdvice(c.Context, t.client, result.Blocked); advice != "" {
 			err = fmt.Errorf("%w: %s", err, advice)
 		}
 	}
 	return withUndo(err, result.Undo)
+}
+
+// warnOfADesk tells of the settings that another machine has of its own.
+func warnOfADesk(node string, machine *lifecycle.Machine) {
+	if machine.LockGroup == "" {
+		slog.Warn(fmt.Sprintf("Taking a slot in the group %s: if Node %s is in another, stop this and give --lock-group", lifecycle.DefaultLockGroup, node))
+	}
+	if rules := machine.Rules; rules.AllInPlace || len(rules.InPlace)+len(rules.Stay) > 0 {
+		slog.Warn(fmt.Sprintf("The daemon of Node %s evicts the pods that stay now, unless its own settings spare them: "+
+			"if they do not, stop this and run it on that machine", node))
+	}
 }
 
 // lockDeadline returns until when to wait for a slot, and whether a reboot may begin now.

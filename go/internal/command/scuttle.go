@@ -57,6 +57,9 @@ func runScuttle(c *urfave.Context, t target, machine *lifecycle.Machine) error {
 	if err := t.checkKubeconfig(); err != nil && !c.Bool("shutdown-only") && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
+	if err := checkPowerOffLimit(c.Duration("power-off-limit").String()); err != nil {
+		return cli.Usagef("%w", err)
+	}
 	notices, err := noticeOptions(c, t)
 	if err != nil {
 		return err

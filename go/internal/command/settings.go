@@ -55,7 +55,8 @@ func readSettings(path string) *cli.Settings {
 		"log-level":       cli.CheckLogLevel,
 		"evict-last":      parses(drain.ParseSelector),
 		"never-evict":     parses(drain.ParseSelector),
-		"stop-in-place":   parses(drain.ParseSelector),
+		"stop-in-place":   checkInPlace,
+		"power-off-limit": checkPowerOffLimit,
 		"postpone-for":    parses(drain.ParseSelector),
 		"hook":            parses(parseHook),
 		"window":          parses(reboot.ParseWindow),
@@ -95,6 +96,21 @@ func parses[T any](parse func(string) (T, error)) func(string) error {
 func checkNodeName(name string) error {
 	if name = strings.ToLower(name); name != "" && len(validation.IsDNS1123Subdomain(name)) > 0 {
 		return fmt.Errorf("%q cannot be a Node's name: pass the one that 'kubectl get nodes' shows with --node", name)
+	}
+	return nil
+}
+
+// checkInPlace refuses a switch, which would pass for the name of a label.
+func checkInPlace(text string) error {
+	if text == "true" || text == "false" {
+		return fmt.Errorf("%q is no pod selector: write one like app=db, or use --stop-all-in-place", text)
+	}
+	return parses(drain.ParseSelector)(text)
+}
+
+func checkPowerOffLimit(text string) error {
+	if limit, _ := duration.Parse(text); limit > 0 && limit < leastPowerOffTime {
+		return fmt.Errorf("a --power-off-limit of %s leaves pods no time to stop: give at least %s", limit, leastPowerOffTime)
 	}
 	return nil
 }

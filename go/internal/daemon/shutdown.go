@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"slipway/internal/lifecycle"
+	"slipway/internal/lifecycle/drain"
 	"slipway/internal/lifecycle/state"
 )
 
@@ -72,7 +73,7 @@ func (d *daemon) requestShutdown(view state.View) (added bool) {
 		return false
 	}
 	if limit := d.PowerOffLimit; limit > 0 && !d.rebooting() {
-		drained, stopped := lifecycle.ShareOut(limit)
+		drained, stopped := drain.ShareOut(limit)
 		request.Deadline, request.StopBy = min(request.Deadline, view.Now+drained), view.Now+stopped
 		request.Why += fmt.Sprintf(", and its hypervisor allows %s for that", limit)
 	}

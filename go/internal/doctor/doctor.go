@@ -20,10 +20,8 @@ import (
 type Options struct {
 	Node, Kubeconfig, Socket, KubeletUnit string
 	StateDir, Delete                      string
-	Rules                                 drain.Rules
-	Work                                  drain.Work
-	// DrainTimeout counts where no daemon is installed.
-	DrainTimeout time.Duration
+	// Drain has the times that count where no daemon is installed.
+	Drain drain.Setting
 	// SettingsFaults are what is wrong with the machine's file of flags.
 	SettingsFaults []string
 }

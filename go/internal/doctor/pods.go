@@ -7,7 +7,6 @@ import (
 
 	"slipway/internal/cli/duration"
 	"slipway/internal/daemon/notice"
-	"slipway/internal/lifecycle"
 	"slipway/internal/lifecycle/drain"
 	"slipway/internal/lifecycle/state"
 )
@@ -17,17 +16,11 @@ func (e *exam) checkPods(ctx context.Context) {
 		e.skip("the Node cannot be asked about")
 		return
 	}
-	timeout := cmp.Or(e.daemonTime("drain-timeout"), e.DrainTimeout)
-	limit := cmp.Or(e.daemonTime("power-off-limit"), notice.PowerOffLimit(e.daemonArgs.flag("platform")))
-	if drainTime, _ := lifecycle.ShareOut(limit); limit > 0 && drainTime < timeout {
-		e.warn("run 'slipway drain' before you stop the machine from outside",
-			"the hypervisor allows a power-off only %s, so its drain gets %s instead of %s", limit, drainTime, timeout)
-	}
-	if delay := e.daemonTime("drain-delay"); delay > timeout/lifecycle.DelayShare {
-		e.warn("raise the drain's timeout", "a shutdown gives load balancers only %s of the delay of %s", timeout/lifecycle.DelayShare, delay)
-	}
-
-	outlook, err := drain.Preview(ctx, e.client, e.Rules, e.Work, timeout)
+	setting := e.Drain
+	setting.Timeout = cmp.Or(e.daemonTime("drain-timeout"), setting.Timeout)
+	setting.Delay = cmp.Or(e.daemonTime("drain-delay"), setting.Delay)
+	setting.PowerOffLimit = cmp.Or(e.daemonTime("power-off-limit"), notice.PowerOffLimit(e.daemonArgs.flag("platform")), setting.PowerOffLimit)
+	outlook, err := drain.Preview(ctx, e.client, setting)
 	if err != nil {
 		e.fault("use kubelet's own credential", "the node's pods cannot be listed: %v", err)
 	}

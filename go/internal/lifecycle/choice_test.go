@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 
 	"slipway/internal/daemon/notice"
 	"slipway/internal/kube/kubetest"
@@ -49,6 +50,70 @@ func TestAPermanentBudgetCostsTheOtherPodsEverLess(t *testing.T) {
 		w.API.Unblock("n1")
 		assert.NoError(t, m.Tick().Wait())
 		w.Rest()
+	})
+}
+
+func TestOneBlockerThatRemainsIsEnoughToSpareTheOthers(t *testing.T) {
+	simulation.Test(t, 1, func(t *testing.T, w *simulation.World) {
+		m := w.AddNode("n1", simulation.Usual())
+		w.API.AddPod("n1", "db", kubetest.Blocked)
+		w.API.AddPod("n1", "cache", kubetest.Blocked)
+		w.API.AddPod("n1", "job", func(pod *kubetest.Pod) {
+			pod.Stop, pod.Spec.TerminationGracePeriodSeconds = simulation.DrainTimeout*3/2, new(int64(1800))
+		})
+		_, emptied := tickFor(t, w, m, 1)
+		require.Equal(t, 1, emptied)
+
+		w.API.AddPod("n1", "job")
+		w.API.AddPod("n1", "cache")
+		_, emptied = tickFor(t, w, m, 25)
+		assert.Zero(t, emptied)
+		assert.Equal(t, []string{"cache", "db", "job", "web"}, m.Pods())
+	})
+}
+
+func TestAVolumeThatIsNeverReleasedCostsTheOtherPodsOnce(t *testing.T) {
+	simulation.Test(t, 1, func(t *testing.T, w *simulation.World) {
+		m := w.AddNode("n1", simulation.Usual())
+		w.API.EditNode("n1", func(node *corev1.Node) { node.Status.VolumesInUse = []corev1.UniqueVolumeName{"data"} })
+		cordoned, emptied := tickFor(t, w, m, 60)
+		assert.Equal(t, []int{1, 1}, []int{cordoned, emptied})
+		assert.ErrorContains(t, m.Run(lifecycle.Reboot).Wait(), "would again wait for volume data (still mounted)")
+
+		w.API.EditNode("n1", func(node *corev1.Node) { node.Status.VolumesInUse = nil })
+		assert.NoError(t, m.Tick().Wait())
+		w.Rest()
+	})
+}
+
+func TestAnUncordonEndsTheDelayAtOnce(t *testing.T) {
+	simulation.Test(t, 1, func(t *testing.T, w *simulation.World) {
+		options := simulation.Usual()
+		options.DrainDelay, options.Hooks = 10*time.Second, nil
+		m := w.AddNode("n1", options)
+		w.API.AddPod("n1", "web")
+		began := time.Now()
+		time.AfterFunc(2*time.Second, func() { w.API.SetCordon("n1", false) })
+		require.ErrorIs(t, m.Run(lifecycle.Reboot).Wait(), lifecycle.ErrUncordoned)
+		assert.Less(t, time.Since(began), 4*time.Second)
+		w.Rest()
+		assert.Equal(t, []string{"web"}, m.Pods())
+	})
+}
+
+func TestAShutdownSparesWhatItsRebootHasSparedAndNoLaterOneDoes(t *testing.T) {
+	simulation.Test(t, 1, func(t *testing.T, w *simulation.World) {
+		m := w.AddNode("n1", simulation.Usual())
+		w.API.AddPod("n1", "db", kubetest.Blocked)
+		require.NoError(t, m.RebootInPlace().Wait())
+		w.Rest()
+		assert.Equal(t, []string{"db"}, m.Pods())
+
+		m.Break(simulation.RebootCommand, true)
+		require.Error(t, m.RebootInPlace().Wait())
+		m.Shutdown(simulation.Reboot)
+		w.Rest()
+		assert.Empty(t, m.Pods())
 	})
 }
 

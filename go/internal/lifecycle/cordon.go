@@ -98,8 +98,8 @@ func (m *Machine) bootOf(node *corev1.Node) string {
 	return m.Store.BootID
 }
 
-// errUncordoned ends a departure by choice.
-var errUncordoned = errors.New("someone uncordoned the Node, which calls the drain off: run it again if that was a mistake")
+// ErrUncordoned ends a departure by choice.
+var ErrUncordoned = errors.New("someone uncordoned the Node, which calls the drain off: run it again if that was a mistake")
 
 // yield answers an administrator's uncordon, which is meant for every request by choice.
 func (r *run) yield() error {
@@ -107,7 +107,7 @@ func (r *run) yield() error {
 		return other.ID != r.id && !other.Forced && other.Exclusive
 	})
 	r.note(err)
-	return errUncordoned
+	return ErrUncordoned
 }
 
 // dueCordon returns the requests whose cordon is due, the Node, and whether it has a cordon to lift for them.

@@ -6,12 +6,10 @@ import (
 	"log/slog"
 	"time"
 
-	"slipway/internal/host/retry"
+	"slipway/internal/kube"
+	"slipway/internal/lifecycle/drain"
 	"slipway/internal/lifecycle/state"
 )
-
-// DelayShare gives load balancers at most a quarter of the time of a departure that the daemon carries out.
-const DelayShare = 4
 
 // delayLeft counts from when we took the Node out of load balancers. One that was out already has no delay.
 func (r *run) delayLeft() time.Duration {
@@ -21,7 +19,7 @@ func (r *run) delayLeft() time.Duration {
 		return 0
 	}
 	if r.sequence.Lasting {
-		delay = min(delay, (r.request.Deadline-max(r.request.Start, excluded))/DelayShare)
+		delay = min(delay, (r.request.Deadline-max(r.request.Start, excluded))/drain.DelayShare)
 	}
 	return max(excluded+delay-view.Now, 0)
 }
@@ -32,8 +30,17 @@ func (r *run) awaitBalancers(ctx context.Context) error {
 	left := r.delayLeft()
 	slog.Info(fmt.Sprintf("Giving load balancers %s to let go of Node %s", left.Round(100*time.Millisecond), r.name()))
 	r.wait([]state.Wait{{Kind: "delay", Name: "drain-delay", Reason: "load balancers are letting go of the node"}})
-	if !retry.Sleep(ctx, left) {
-		return context.Cause(ctx)
+	delay, cancel := context.WithTimeout(ctx, left)
+	defer cancel()
+	nodes := r.Cluster.FollowNode(delay, drain.Pace)
+	for {
+		select {
+		case <-delay.Done():
+			return context.Cause(ctx)
+		case update := <-nodes:
+			if node := kube.Current(update); node != nil && !node.Spec.Unschedulable && !r.request.Forced {
+				return r.yield()
+			}
+		}
 	}
-	return nil
 }

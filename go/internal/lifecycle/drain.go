@@ -90,12 +90,18 @@ func (r *run) drain(ctx context.Context, earlier []state.Pod) error {
 	})
 }
 
-// rules lets pods stop in place only on a machine that is to return.
+// rules lets pods stop in place only on a machine that is to return. A shutdown spares what a reboot has spared.
 func (r *run) rules() drain.Rules {
 	if r.sequence.movesAll || r.request.Ends {
 		return r.Rules.ForGood()
 	}
-	return r.Rules
+	rules := r.Rules
+	if view, _ := r.Store.View(); r.request.Trigger == state.Shutdown { // The supervisor reports one that cannot be read.
+		for _, request := range view.Find(func(other *state.Request) bool { return !other.Over && other.Departure != 0 }) {
+			rules = rules.With(request.Exceptions)
+		}
+	}
+	return rules
 }
 
 func (r *run) evictingSince() time.Duration {

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -13,9 +11,6 @@ import (
 	"slipway/internal/lifecycle/notify"
 	"slipway/internal/lifecycle/state"
 )
-
-// postponementGap is after how long without a try a postponement begins anew. It outlasts a weekly window.
-const postponementGap = 8 * 24 * time.Hour
 
 // ErrPostponed means that work on the node has put off a reboot, which has changed nothing.
 var ErrPostponed = errors.New("work on the node postpones it")
@@ -40,19 +35,15 @@ func (r *run) yieldToWork(ctx context.Context) error {
 	}
 
 	view, _ := r.Store.View() // The supervisor reports one that cannot be read.
-	last, since := view.Lately().Postponement, view.Now
-	continued := last != nil && view.Now-last.Seen < max(postponementGap, r.Work.Limit)
-	if continued {
-		since = last.Since
-	}
+	since := view.Lately().Postponement.Began(view.Now, r.Work.Limit)
 	until := since + r.Work.Limit
 	r.note(r.Store.SetPostponement(&state.Postponement{Since: since, Seen: view.Now, Until: until, Waiting: waiting}))
 	if view.Now >= until {
-		slog.Warn(fmt.Sprintf("Going on in spite of %s, since the reboot has been postponed for %s", drain.Summarise(waiting, 10), drain.Days(r.Work.Limit)))
+		r.overruled.Warn(fmt.Sprintf("Going on in spite of %s, since the reboot has been postponed for %s", drain.Summarise(waiting, 10), drain.Days(r.Work.Limit)))
 		return nil
 	}
 	err = fmt.Errorf("%w, for at most %s more: %s", ErrPostponed, drain.Days(until-view.Now), drain.Summarise(waiting, 10))
-	if !continued {
+	if since == view.Now {
 		r.Notifier.Notify(notify.Event{
 			Reason: "RebootPostponed", Quiet: true, First: true, Message: fmt.Sprintf("Node %s does not reboot yet, since %v", r.name(), err),
 		})

@@ -4,17 +4,10 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"time"
 
 	"slipway/internal/host/shell"
 	"slipway/internal/lifecycle/state"
 )
-
-// ShareOut returns by when, in a time after which the power goes, the drain must end and the last container must
-// have stopped. The rest is for the machine's other units.
-func ShareOut(limit time.Duration) (drained, stopped time.Duration) {
-	return limit * 2 / 3, limit * 11 / 12
-}
 
 // powerOff lets the request stand first, since the shutdown ends this process too.
 func (r *run) powerOff(ctx context.Context) (err error) {

@@ -22,8 +22,8 @@ type Result struct {
 	state.Request
 	// Record is the departure that it was part of, or nil.
 	Record *state.Departure
-	// Blocked are the pods whose eviction was still refused when it ended.
-	Blocked []string
+	// Blocked are the pods whose eviction was still refused when it ended, and Volumes those not released by then.
+	Blocked, Volumes []string
 	// Undo is why what it left could not be undone yet.
 	Undo error
 }
@@ -50,7 +50,9 @@ func (m *Machine) Do(ctx context.Context, request state.Request) (Result, error)
 	request = prepare(request)
 	r := m.newRun(request)
 	defer r.close()
-	request.Owner = r.owner
+	if request.Owner = r.owner; r.sequence.endsInBoot {
+		request.Exceptions = m.Rules.Exceptions()
+	}
 	if err := m.Store.Add(request); errors.Is(err, state.ErrUnsaved) && request.Trigger == "" {
 		m.unsaved.Do(func() {}) // A slot for maintenance can be taken from a desk that has no state directory.
 	} else if errors.Is(err, state.ErrUnsaved) && request.Forced {

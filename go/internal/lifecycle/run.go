@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"slipway/internal/host/logonce"
 	"slipway/internal/lifecycle/drain"
 	"slipway/internal/lifecycle/notify"
 	"slipway/internal/lifecycle/state"
@@ -42,6 +43,8 @@ type run struct {
 	survey   *drain.Survey
 	progress drain.Progress
 	logged   time.Duration
+	// overruled tells of work that no longer postpones it.
+	overruled logonce.Logger
 }
 
 func (m *Machine) newRun(request state.Request) *run {
@@ -200,7 +203,7 @@ func (r *run) fail(ctx context.Context, err error) {
 
 func (r *run) result() Result {
 	view, _ := r.Store.View() // What could not be read has failed the request.
-	result := Result{Request: r.request}
+	result := Result{Request: r.request, Volumes: r.progress.Volumes}
 	for _, blocker := range r.progress.Blockers {
 		if !blocker.Terminating {
 			result.Blocked = append(result.Blocked, blocker.Pod)

@@ -33,20 +33,40 @@ func (r *run) ask(ctx context.Context) error {
 	})
 }
 
-// backOff ends an unattended request that comes soon after a failure, unless one of its causes has gone.
+// backOff ends a request that is known to fail, and an unattended one that comes soon after a failure.
 func (r *run) backOff(ctx context.Context) error {
 	last := r.setback()
-	if last == nil || !r.request.Unattended || r.now() >= last.Retry {
+	if last == nil {
 		return nil
+	}
+	if err := r.requireReleased(ctx, last); err != nil || !r.request.Unattended || r.now() >= last.Retry {
+		return err
 	}
 	if err := r.ask(ctx); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(last.Blockers, func(blocker state.Blocker) bool { return !r.survey.Remains(blocker) }) {
+	if len(last.Blockers) > 0 && !slices.ContainsFunc(drain.Decisive(last.Blockers), r.survey.Remains) {
 		return nil
 	}
 	return fmt.Errorf("the reboot is not tried again for %s, unless its blockers yield, and nothing was changed: the last try failed with: %s",
 		drain.Days(last.Retry-r.now()), last.Error)
+}
+
+// requireReleased fails while a volume that failed the last try is still not released. No eviction would change that.
+func (r *run) requireReleased(ctx context.Context, last *state.Setback) error {
+	if len(last.Volumes) == 0 {
+		return nil
+	}
+	var left []state.Wait
+	err := r.retry(ctx, r.APIPatience, "asking for the volumes of the last try", func(ctx context.Context) (err error) {
+		left, err = drain.LeftBehind(ctx, r.Cluster, last.Volumes)
+		return err
+	})
+	left = slices.DeleteFunc(left, func(wait state.Wait) bool { return !slices.Contains(last.Volumes, wait.Name) })
+	if len(left) == 0 {
+		return err
+	}
+	return fmt.Errorf("nothing was changed, since the reboot would again wait for %s: %s", drain.Summarise(left, 10), drain.VolumeRemedy)
 }
 
 // first says which pods the drain begins with.
@@ -59,12 +79,15 @@ func (r *run) first() drain.First {
 	if last == nil || len(last.Blockers) == 0 {
 		return drain.First{Blockers: refused, Patience: min(firstPatience, r.request.Timeout/4)}
 	}
-	first := drain.First{Blockers: slices.Concat(refused, last.Blockers), Patience: (r.request.Deadline - r.evictingSince()) / 2}
+	decisive, patience := drain.Decisive(last.Blockers), (r.request.Deadline-r.evictingSince())/2
 	if r.now() >= last.FullRetry {
-		first.Patience = min(first.Patience, firstPatience)
-		return first
+		return drain.First{Blockers: slices.Concat(refused, decisive), Patience: min(patience, firstPatience)}
 	}
-	for _, blocker := range last.Blockers {
+	first := drain.First{Blockers: decisive, Patience: patience}
+	if slices.ContainsFunc(decisive, r.survey.Remains) { // Those that have yielded are spared too.
+		first.Blockers = slices.DeleteFunc(decisive, func(blocker state.Blocker) bool { return !r.survey.Remains(blocker) })
+	}
+	for _, blocker := range first.Blockers {
 		first.GiveUpOn = append(first.GiveUpOn, blocker.Cause)
 	}
 	return first
@@ -72,7 +95,7 @@ func (r *run) first() drain.First {
 
 // rememberSetback stores the failure of a request that had begun to evict, unless an operator brought it about.
 func (r *run) rememberSetback(failure error) {
-	if !r.sequence.backsOff || r.survey == nil || r.progress.Phase == "" || r.request.Hurry || errors.Is(failure, errUncordoned) {
+	if !r.sequence.backsOff || r.survey == nil || r.progress.Phase == "" || r.request.Hurry || errors.Is(failure, ErrUncordoned) {
 		return
 	}
 	next := state.Setback{}
@@ -95,5 +118,6 @@ func (r *run) rememberSetback(failure error) {
 			next.Blockers = append(next.Blockers, blocker)
 		}
 	}
+	next.Volumes = r.progress.Volumes
 	r.note(r.Store.SetSetback(&next))
 }

@@ -18,20 +18,29 @@ func (m *Machine) Run(kind state.Kind) *Process { return m.RunFor(m, kind) }
 
 // RunFor is Run with --node.
 func (m *Machine) RunFor(node *Machine, kind state.Kind) *Process {
-	return m.request(node, kind, false)
+	return m.request(node, kind, flags{})
 }
 
 // Tick is the timer's `slipway reboot --if-needed`, with a need.
-func (m *Machine) Tick() *Process { return m.request(m, lifecycle.Reboot, true) }
+func (m *Machine) Tick() *Process { return m.request(m, lifecycle.Reboot, flags{unattended: true}) }
 
-func (m *Machine) request(node *Machine, kind state.Kind, unattended bool) *Process {
+// RebootInPlace is `slipway reboot --stop-all-in-place`.
+func (m *Machine) RebootInPlace() *Process {
+	m.world.locked(func() { m.inPlaceUntil = time.Now().Add(DrainTimeout) })
+	return m.request(m, lifecycle.Reboot, flags{allInPlace: true})
+}
+
+type flags struct{ unattended, allInPlace bool }
+
+func (m *Machine) request(node *Machine, kind state.Kind, given flags) *Process {
 	return m.start(string(kind), kind, node, func(ctx context.Context, p *Process) (err error) {
 		if _, err := kube.Node(ctx, p.machine.Cluster); err != nil {
 			return err
 		}
+		p.machine.Rules.AllInPlace = p.machine.Rules.AllInPlace || given.allInPlace
 		now := p.machine.Store.Clock()
 		request := state.Request{Kind: kind, Why: "a test asked", Deadline: now + DrainTimeout, Evict: true, Delete: kind == lifecycle.Leave}
-		if request.Unattended = unattended; kind == lifecycle.Reboot || kind == lifecycle.Maintenance {
+		if request.Unattended = given.unattended; kind == lifecycle.Reboot || kind == lifecycle.Maintenance {
 			request.Deadline, request.Timeout = now+LockTimeout, DrainTimeout
 		}
 		p.Result, err = p.machine.Do(ctx, request)

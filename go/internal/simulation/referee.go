@@ -37,7 +37,7 @@ type account struct {
 	ends bool
 	// upset is when a process was last killed or an operator interfered, and overridden when one put the node back to work.
 	upset, overridden, hurried, released, daemonStarted time.Time
-	// inPlaceUntil is until when `slipway power-off` has asked for pods to stay.
+	// inPlaceUntil is until when a command has asked for pods to stay.
 	inPlaceUntil time.Time
 	// retired is when it last gave up its slot because it will not be back, which a desk cannot know.
 	retired time.Time
@@ -220,7 +220,7 @@ func (w *World) judgeCommand(p *Process, line string) {
 	m.commands = append(m.commands, line)
 	undisturbed := m.released.Before(p.began) && m.upset.Before(p.began) && !p.wasSuspended && (p.on == m || m.retired.Before(p.began))
 	switch {
-	case line == RebootCommand && undisturbed && (slot == nil || len(pods) > 0):
+	case line == RebootCommand && undisturbed && (slot == nil || (len(pods) > 0 && !p.machine.Rules.AllInPlace)):
 		w.breach(10, "%s rebooted with the slot %v and the pods %v", p, slot, pods)
 	case line == RebootCommand && slot != nil:
 		m.departed = append(m.departed, slot.Purposes[len(slot.Purposes)-1].Request)

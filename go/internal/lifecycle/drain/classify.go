@@ -49,6 +49,18 @@ func (r Rules) ForGood() Rules {
 	return r
 }
 
+// Exceptions returns the rules' choice of pods, to be stored.
+func (r Rules) Exceptions() state.Exceptions {
+	return state.Exceptions{Last: textsOf(r.Last), Stay: textsOf(r.Stay), InPlace: textsOf(r.InPlace), AllInPlace: r.AllInPlace}
+}
+
+// With returns rules that have some stored exceptions too.
+func (r Rules) With(more state.Exceptions) Rules {
+	r.Last, r.Stay, r.InPlace = withTexts(r.Last, more.Last), withTexts(r.Stay, more.Stay), withTexts(r.InPlace, more.InPlace)
+	r.AllInPlace = r.AllInPlace || more.AllInPlace
+	return r
+}
+
 // Describe says what a drain would do with a pod.
 func (r Rules) Describe(pod *corev1.Pod) state.Pod {
 	described := state.Pod{Name: nameOf(pod), UID: pod.UID}

@@ -25,7 +25,8 @@ const (
 	lookInterval = 2 * time.Second
 )
 
-var pace = kube.Pace{Relist: 15 * time.Second, MaxBackoff: time.Second}
+// Pace is how closely a departure follows its Node and pods.
+var Pace = kube.Pace{Relist: 15 * time.Second, MaxBackoff: time.Second}
 
 // Options describe one drain.
 type Options struct {
@@ -55,6 +56,8 @@ type Progress struct {
 	Waiting []state.Wait
 	// Blockers are the pods among those waits that hold it up by themselves.
 	Blockers []state.Blocker
+	// Volumes are the names of the volumes among them.
+	Volumes []string
 	// Spared says that it has so far asked only for the pods of Options.First.
 	Spared bool
 }
@@ -141,7 +144,7 @@ func Run(ctx context.Context, client kube.Cluster, options Options) error {
 }
 
 func (d *drain) loop(ctx context.Context) error {
-	pods, nodes := d.client.FollowPods(ctx, pace), d.client.FollowNode(ctx, pace)
+	pods, nodes := d.client.FollowPods(ctx, Pace), d.client.FollowNode(ctx, Pace)
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	reported, nextLook := d.Clock(), time.Duration(0)
@@ -169,7 +172,8 @@ func (d *drain) loop(ctx context.Context) error {
 
 		now := d.Clock()
 		if d.prune(); d.endFirst(now) {
-			return IncompleteError{"no other pod was evicted, since the last try's blockers have not yielded,", d.waiting()}
+			return fmt.Errorf("%w: if it would yield once the others have gone, run 'slipway drain' first",
+				IncompleteError{"no other pod was evicted, since a blocker of the last try has not yielded,", d.waiting()})
 		}
 		ahead := d.lookAhead(now)
 		if ahead.turn < Storage {
@@ -281,5 +285,11 @@ func (d *drain) waiting() []state.Wait {
 }
 
 func (d *drain) report() {
-	d.Report(Progress{Phase: d.phase, Pods: d.records(), Waiting: d.waiting(), Blockers: d.blockers(), Spared: len(d.First.Blockers) > 0})
+	progress := Progress{Phase: d.phase, Pods: d.records(), Waiting: d.waiting(), Blockers: d.blockers(), Spared: len(d.First.Blockers) > 0}
+	for _, wait := range d.volumes {
+		if wait.Kind == "volume" {
+			progress.Volumes = append(progress.Volumes, wait.Name)
+		}
+	}
+	d.Report(progress)
 }

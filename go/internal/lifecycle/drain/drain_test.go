@@ -148,6 +148,63 @@ func TestStorageOutlastsItsUsersEvenOnAMachineThatIsGoing(t *testing.T) {
 	})
 }
 
+func TestStorageOutlastsItsUsersVolumesOnAMachineThatIsGoing(t *testing.T) {
+	for release, want := range map[time.Duration]time.Duration{
+		70 * time.Second: 70 * time.Second,
+		time.Hour:        deadline - leastStorageGrace - stopMargin,
+	} {
+		inTrial(t, func(t *testing.T, n *trial) {
+			n.AddPod("n1", "db", kubetest.WithClaim)
+			n.AddPod("n1", "osd", osd, graceful(1800))
+			n.EditNode("n1", func(node *corev1.Node) { node.Status.VolumesInUse = []corev1.UniqueVolumeName{"data"} })
+			time.AfterFunc(release, func() { n.EditNode("n1", func(node *corev1.Node) { node.Status.VolumesInUse = nil }) })
+			assert.Equal(t, release < deadline, n.drain(t, Options{Force: true}) == nil)
+			assert.InDelta(t, want, n.told["osd"], float64(tick))
+		})
+	}
+}
+
+func TestStorageThatItsBudgetHoldsNamesTheUserThatStays(t *testing.T) {
+	inTrial(t, func(t *testing.T, n *trial) {
+		n.AddPod("n1", "wedged", kubetest.WithClaim, takes(30*time.Minute))
+		n.AddPod("n1", "osd", osd, kubetest.Blocked)
+		err := n.drain(t, Options{Rules: Rules{StuckAfter: time.Second}})
+		assert.ErrorContains(t, err, "the volume of pod default/wedged, which stays, let it stay too, with scuttle.neverEvict")
+	})
+}
+
+func TestDecisiveBlockers(t *testing.T) {
+	slow := state.Blocker{Pod: "slow", Terminating: true, HasVolume: true}
+	db, engine := state.Blocker{Pod: "db", HasVolume: true}, state.Blocker{Pod: "engine"}
+	assert.Equal(t, []state.Blocker{db}, Decisive([]state.Blocker{slow, engine, db}))
+	assert.Equal(t, []state.Blocker{engine}, Decisive([]state.Blocker{slow, engine}))
+	assert.Equal(t, []state.Blocker{slow}, Decisive([]state.Blocker{slow}))
+}
+
+func TestAnotherNodeCountsOnlyIfItTakesThesePods(t *testing.T) {
+	tainted := func(effect corev1.TaintEffect) func(*corev1.Node) {
+		return func(node *corev1.Node) { node.Spec.Taints = []corev1.Taint{{Key: "gpu", Effect: effect}} }
+	}
+	plain := func(*corev1.Node) {}
+	for name, c := range map[string]struct {
+		ours, other func(*corev1.Node)
+		want        Company
+	}{
+		"plain":         {plain, plain, Accompanied},
+		"cordoned":      {plain, func(node *corev1.Node) { node.Spec.Unschedulable = true }, Alone},
+		"tainted":       {plain, tainted(corev1.TaintEffectNoSchedule), Alone},
+		"only avoided":  {plain, tainted(corev1.TaintEffectPreferNoSchedule), Accompanied},
+		"tainted alike": {tainted(corev1.TaintEffectNoSchedule), tainted(corev1.TaintEffectNoSchedule), Accompanied},
+	} {
+		inTrial(t, func(t *testing.T, n *trial) {
+			n.Register("n2", "b")
+			n.EditNode("n1", c.ours)
+			n.EditNode("n2", c.other)
+			assert.Equal(t, c.want, CompanyOf(t.Context(), n.Client("n1")), name)
+		})
+	}
+}
+
 func TestCriticalPodsPassBlockedOnesUnlessTheyMayBeTheirStorage(t *testing.T) {
 	inTrial(t, func(t *testing.T, n *trial) {
 		n.AddPod("n1", "engine", kubetest.Blocked)

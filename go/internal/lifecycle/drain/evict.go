@@ -50,16 +50,19 @@ func (d *drain) dispatch(ctx context.Context, a ahead, now time.Duration) {
 			continue
 		}
 		how := evict
+		if p.tier == Storage {
+			p.serves = user()
+		}
 		switch p.held = d.hold(p, a, now); {
 		case len(d.First.Blockers) > 0 && !d.isFirst(p):
 			p.held = afterBlockers
 		case len(d.First.Blockers) > 0 && p.tier != Ordinary && (p.tier == Storage || !usesStorage(p.object)):
 			p.held, how = "", dryRun // The others may need it.
 		case p.held != "":
-		case p.tier == Storage && user() != "":
+		case p.serves != "":
 			// It is stopped after its user, at the end of the shutdown. Its budget must allow that too.
 			if how = dryRun; p.cleared || (d.Force && now >= d.lastCall(p)) {
-				d.leave(p, servesReason(user()))
+				d.leave(p, servesReason(p.serves))
 				continue
 			}
 		case d.Force && now >= d.lastCall(p) && p.Blocker != "":

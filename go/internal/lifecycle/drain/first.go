@@ -15,7 +15,7 @@ type First struct {
 	Blockers []state.Blocker
 	// Patience is how long the others wait for them. Some blockers yield only once the others have gone.
 	Patience time.Duration
-	// GiveUpOn are causes. If all of them still hold a pod after that time, the drain ends instead.
+	// GiveUpOn are causes. If one of them still holds a pod after that time, the drain ends instead.
 	GiveUpOn []string
 }
 
@@ -26,7 +26,21 @@ func Includes(blocker state.Blocker, pod *corev1.Pod) bool {
 
 func asBlocker(pod *corev1.Pod, budget string) state.Blocker {
 	owner := ownerOf(pod)
-	return state.Blocker{Pod: nameOf(pod), Owner: owner, Cause: cmp.Or(budget, string(owner), nameOf(pod))}
+	return state.Blocker{Pod: nameOf(pod), Owner: owner, Cause: cmp.Or(budget, string(owner), nameOf(pod)), HasVolume: usesStorage(pod)}
+}
+
+// Decisive returns those blockers of a drain of which any one is enough to fail the next. A pod that was refused
+// says more than one that was slow. One without a volume may be storage that only waited for a refused one with a volume.
+func Decisive(blockers []state.Blocker) []state.Blocker {
+	for _, saysLess := range []func(state.Blocker) bool{
+		func(b state.Blocker) bool { return b.Terminating || !b.HasVolume },
+		func(b state.Blocker) bool { return b.Terminating },
+	} {
+		if decisive := slices.DeleteFunc(slices.Clone(blockers), saysLess); len(decisive) > 0 {
+			return decisive
+		}
+	}
+	return blockers
 }
 
 // blockers returns the pods that hold up the drain by themselves, and not for their tier.
@@ -61,11 +75,7 @@ func (d *drain) endFirst(now time.Duration) (giveUp bool) {
 		if now < d.Began+d.First.Patience && !d.Hurry {
 			return false
 		}
-		blockers := d.blockers()
-		yielded := func(cause string) bool {
-			return !slices.ContainsFunc(blockers, func(blocker state.Blocker) bool { return blocker.Cause == cause })
-		}
-		if len(d.First.GiveUpOn) > 0 && !slices.ContainsFunc(d.First.GiveUpOn, yielded) {
+		if slices.ContainsFunc(d.blockers(), func(blocker state.Blocker) bool { return slices.Contains(d.First.GiveUpOn, blocker.Cause) }) {
 			return true
 		}
 	}

@@ -3,7 +3,6 @@ package drain
 import (
 	"context"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -11,7 +10,7 @@ import (
 )
 
 // InPlaceRemedy is for pods that have no other node to go to.
-const InPlaceRemedy = "have a reboot stop pods in place, with scuttle.stopInPlace or --stop-in-place"
+const InPlaceRemedy = "have a reboot stop pods in place, with scuttle.stopInPlace, --stop-all-in-place or --stop-in-place SELECTOR"
 
 // Company says whether the cluster has another node for pods.
 type Company int
@@ -23,17 +22,21 @@ const (
 	Accompanied
 )
 
-// CompanyOf asks whether there is another Node that is not reserved for the control plane.
+// CompanyOf asks whether there is another Node that is not cordoned, and has no taint but those of this one.
 func CompanyOf(ctx context.Context, client kube.Cluster) Company {
 	nodes, err := client.SomeNodes(ctx)
 	if err != nil {
 		return Unknown
 	}
-	reserves := func(taint corev1.Taint) bool {
-		return strings.HasPrefix(taint.Key, "node-role.kubernetes.io/") && taint.Effect != corev1.TaintEffectPreferNoSchedule
+	var tolerated []corev1.Taint
+	if i := slices.IndexFunc(nodes.Items, func(node corev1.Node) bool { return node.Name == client.NodeName() }); i >= 0 {
+		tolerated = nodes.Items[i].Spec.Taints
+	}
+	repels := func(taint corev1.Taint) bool {
+		return taint.Effect != corev1.TaintEffectPreferNoSchedule && !slices.ContainsFunc(tolerated, func(own corev1.Taint) bool { return own.MatchTaint(&taint) })
 	}
 	takesPods := func(node corev1.Node) bool {
-		return node.Name != client.NodeName() && !slices.ContainsFunc(node.Spec.Taints, reserves)
+		return node.Name != client.NodeName() && !node.Spec.Unschedulable && !slices.ContainsFunc(node.Spec.Taints, repels)
 	}
 	if nodes.Continue != "" || slices.ContainsFunc(nodes.Items, takesPods) {
 		return Accompanied

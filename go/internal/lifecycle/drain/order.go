@@ -36,12 +36,12 @@ type ahead struct {
 	turn Tier
 	// stalled says that no ordinary pod has moved for a while.
 	stalled bool
-	// users says that a pod with a volume is still at work, and waitingUsers that an ordinary one is not even evicted.
+	// users says that a volume may still be in use, and waitingUsers that an ordinary pod with one is not even evicted.
 	users, waitingUsers bool
 }
 
 func (d *drain) lookAhead(now time.Duration) ahead {
-	a := ahead{turn: Storage}
+	a := ahead{turn: Storage, users: len(d.attachments.known) > 0 && !d.Hurry} // A volume outlasts its pod.
 	for _, p := range d.pending {
 		a.turn = min(a.turn, p.tier)
 		if p.tier == Ordinary && !p.blocked() {
@@ -93,4 +93,9 @@ func (d *drain) stayingUser() string {
 
 func servesReason(user string) string {
 	return "it may serve a volume of pod " + user + ", which stays"
+}
+
+// stayRemedy is for storage whose budget refuses while a pod with a volume stays. Longhorn's does so for ever.
+func stayRemedy(user string) string {
+	return "if it is waiting for the volume of pod " + user + ", which stays, let it stay too, with scuttle.neverEvict or --never-evict"
 }

@@ -25,6 +25,8 @@ type pod struct {
 	tier   Tier
 	// held is why it is not asked for at present, if it is not.
 	held string
+	// serves is a pod that stays, and whose volume this one may serve.
+	serves string
 	// budget is the disruption budget that last refused its eviction.
 	budget   string
 	inFlight bool
@@ -178,6 +180,8 @@ func (p *pod) reason() string {
 		return fmt.Sprintf("terminating, with a grace period of %s", p.grace())
 	case p.held != "":
 		return p.held
+	case p.blocked() && p.serves != "":
+		return p.Blocker + "; " + stayRemedy(p.serves)
 	case p.blocked():
 		return p.Blocker
 	}

@@ -2,6 +2,7 @@ package drain
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -27,6 +28,24 @@ func ParseSelector(text string) (Selector, error) {
 		return Selector{}, fmt.Errorf("%q is no pod selector: write it like app=storage, rook-ceph:app=osd or rook-ceph:", text) //nolint:staticcheck // The colon is syntax.
 	}
 	return Selector{text, namespace, parsed}, nil
+}
+
+func textsOf(selectors []Selector) (texts []string) {
+	for _, selector := range selectors {
+		texts = append(texts, selector.text)
+	}
+	return texts
+}
+
+// withTexts adds the selectors of some texts that have been parsed before.
+func withTexts(selectors []Selector, texts []string) []Selector {
+	selectors = slices.Clone(selectors)
+	for _, text := range texts {
+		if selector, err := ParseSelector(text); err == nil {
+			selectors = append(selectors, selector)
+		}
+	}
+	return selectors
 }
 
 // firstMatch returns the text of the first selector that picks a pod, if any does.

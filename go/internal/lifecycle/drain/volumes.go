@@ -90,6 +90,20 @@ func Occupants(
 	return a.occupants(ctx, node, rules, stays)
 }
 
+// VolumeRemedy is for a volume that its pod has left behind.
+const VolumeRemedy = "see kubelet's and the CSI driver's logs, or run 'systemctl reboot', which goes ahead at its deadline or upon 'slipway hurry'"
+
+// LeftBehind returns the volumes that are not released although no pod here has them: of those that the Node
+// lists, and of some that it once did.
+func LeftBehind(ctx context.Context, client kube.Cluster, former []string) ([]state.Wait, error) {
+	found, err := client.Lookup(ctx, client.NodeName())
+	if err != nil || len(former)+len(Listed(found.Node)) == 0 {
+		return nil, err
+	}
+	known := func(listed []string) []string { return slices.Concat(listed, former) }
+	return Occupants(ctx, client, found.Node, Rules{}, known, func(*corev1.Pod) bool { return true })
+}
+
 func (a *attachments) occupants(ctx context.Context, node *corev1.Node, rules Rules, stays func(*corev1.Pod) bool) ([]state.Wait, error) {
 	a.see(node)
 	a.awaited = ""

@@ -35,6 +35,8 @@ type Reboot struct {
 	SecondsLeft float64      `json:"secondsLeft"`
 	Waiting     []state.Wait `json:"waiting,omitempty"`
 	Error       string       `json:"error,omitempty"`
+	// SparingSeconds is for how long a try asks only for the pods that blocked.
+	SparingSeconds float64 `json:"sparingSeconds,omitempty"`
 }
 
 func rebootOf(view state.View) *Reboot {
@@ -43,7 +45,11 @@ func rebootOf(view state.View) *Reboot {
 	case recent.Postponement != nil && view.Now < recent.Postponement.Until:
 		return &Reboot{State: "postponed", SecondsLeft: secondsUntil(recent.Postponement.Until, view), Waiting: recent.Postponement.Waiting}
 	case recent.Setback != nil:
-		return &Reboot{State: "blocked", SecondsLeft: secondsUntil(recent.Setback.Retry, view), Error: recent.Setback.Error}
+		reboot := &Reboot{State: "blocked", SecondsLeft: secondsUntil(recent.Setback.Retry, view), Error: recent.Setback.Error}
+		if len(recent.Setback.Blockers) > 0 {
+			reboot.SparingSeconds = secondsUntil(recent.Setback.FullRetry, view)
+		}
+		return reboot
 	}
 	return nil
 }
@@ -53,7 +59,11 @@ func (r Reboot) String() string {
 	if r.Error == "" {
 		return fmt.Sprintf("A reboot is postponed, for at most %s more, by %s", left, drain.Summarise(r.Waiting, 10))
 	}
-	return fmt.Sprintf("A reboot has backed out, and may be tried again in %s: %s", left, r.Error)
+	text := fmt.Sprintf("A reboot has backed out, and may be tried again in %s: %s", left, r.Error)
+	if r.SparingSeconds > 0 {
+		text += fmt.Sprintf("\n  For the next %s, a try evicts other pods only once its blockers have yielded", drain.Days(time.Duration(r.SparingSeconds)*time.Second))
+	}
+	return text
 }
 
 const idle = "idle"

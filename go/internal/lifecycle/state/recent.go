@@ -32,10 +32,22 @@ type Postponement struct {
 	Waiting []Wait        `json:"waiting"`
 }
 
+// Began returns since when work has postponed a reboot. That is now if there is no postponement, or only one that has
+// had no try for a long time. That time outlasts a weekly window.
+func (p *Postponement) Began(now, limit time.Duration) time.Duration {
+	const gap = 8 * 24 * time.Hour
+	if p == nil || now-p.Seen >= max(gap, limit) {
+		return now
+	}
+	return p.Since
+}
+
 // Setback is a reboot that backed out once it had begun to evict.
 type Setback struct {
 	Error    string    `json:"error"`
 	Blockers []Blocker `json:"blockers,omitempty"`
+	// Volumes are those that were not released, although their pods had gone.
+	Volumes []string `json:"volumes,omitempty"`
 	// Tries counts such reboots in a row, and FullTries those of them that evicted whatever they could.
 	Tries     int `json:"tries"`
 	FullTries int `json:"fullTries"`
@@ -53,6 +65,8 @@ type Blocker struct {
 	// Terminating says that it was evicted, and slow to go. Foreseen says that a dry run had been refused too.
 	Terminating bool `json:"terminating,omitempty"`
 	Foreseen    bool `json:"foreseen,omitempty"`
+	// HasVolume says that it had a volume that another pod may serve.
+	HasVolume bool `json:"hasVolume,omitempty"`
 }
 
 // Lately returns what is known from this boot.

@@ -81,6 +81,8 @@ type Request struct {
 	NoticeID string `json:"noticeID,omitempty"`
 	// Ends says that the provider will not bring the machine back.
 	Ends bool `json:"ends,omitempty"`
+	// Exceptions are those of a reboot, which hold for the shutdown that it brings about too.
+	Exceptions Exceptions `json:"exceptions,omitzero"`
 
 	// Step is how far it has come, and Exclusive says that this step waits for its turn.
 	Step      string `json:"step,omitempty"`
@@ -102,6 +104,14 @@ type Request struct {
 	Over bool `json:"over,omitempty"`
 	// Withdrawn is why it was called off, if it was.
 	Withdrawn string `json:"withdrawn,omitempty"`
+}
+
+// Exceptions are the selectors of the pods that go last, stay, or stop in place.
+type Exceptions struct {
+	Last       []string `json:"last,omitempty"`
+	Stay       []string `json:"stay,omitempty"`
+	InPlace    []string `json:"inPlace,omitempty"`
+	AllInPlace bool     `json:"allInPlace,omitempty"`
 }
 
 // Owing reports whether the request has a debt.

@@ -113,7 +113,8 @@ func (o Options) carryOut(ctx context.Context, runtime *cri.Runtime, jobs []job,
 	return nil
 }
 
-// runTier runs one tier's jobs side by side, and leaves later tiers the time that they need, up to half.
+// runTier runs one tier's jobs side by side, and leaves later tiers the time that they need, up to a third.
+// They hold agents, which seldom use their grace periods.
 func (o Options) runTier(ctx context.Context, runtime *cri.Runtime, jobs []job, tier int) {
 	var later time.Duration
 	for _, job := range jobs {
@@ -123,7 +124,7 @@ func (o Options) runTier(ctx context.Context, runtime *cri.Runtime, jobs []job, 
 	}
 	deadline, _ := ctx.Deadline()
 	left := time.Until(deadline)
-	left -= min(later, left/2)
+	left -= min(later, left/3)
 	ctx, cancel := context.WithTimeout(ctx, left)
 	defer cancel()
 
