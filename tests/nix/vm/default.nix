@@ -25,6 +25,7 @@ let
       ];
     };
     TestHooks.host = ../hosts/hooked.nix;
+    TestPowerOffInPlace.host = ../hosts/in-place.nix;
     TestReboot.host = ../hosts/worker.nix;
     TestRebootKeepsTheNodeAndHoldsABudgetThroughACrash.host = ../hosts/keeper.nix;
     TestRebootWithDhcpcd.host = ../hosts/dhcpcd.nix;

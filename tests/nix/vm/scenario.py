@@ -18,6 +18,10 @@ with output.open(errors="replace") as text:
     verdict = ""
     while not verdict:
         time.sleep(1)
+        # A scenario that powers the worker off cannot reach its power button.
+        if worker.process and worker.process.poll() is not None:
+            worker.wait_for_shutdown()
+            worker.start(allow_reboot=True)
         verdict = status.read_text().strip() if status.exists() else ""
         print(text.read(), end="", flush=True)
 

@@ -5,11 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/coreos/go-systemd/v22/dbus"
 	godbus "github.com/godbus/dbus/v5"
 )
+
+// killTimeout keeps a systemctl that hangs from holding up the forced power-off for ever.
+const killTimeout = 30 * time.Second
 
 // PowerOff begins a power-off without logind, so that nothing can inhibit it. After some time, systemd goes on
 // without the units that have not stopped.
@@ -30,8 +34,27 @@ func PowerOff(ctx context.Context, forceAfter time.Duration) error {
 	})
 }
 
-// startBackstop starts a timer that no shutdown stops. Its service has no command, only an action.
+// stoppedByShutdown returns the running services and scopes that a shutdown stops. The journal and the root file
+// system's daemons are not among them.
+func stoppedByShutdown(ctx context.Context, manager *dbus.Conn) (names []string, err error) {
+	property, err := manager.GetUnitPropertyContext(ctx, "shutdown.target", "ConflictedBy")
+	if err != nil {
+		return nil, err
+	}
+	conflicting, _ := property.Value.Value().([]string)
+	units, err := manager.ListUnitsByPatternsContext(ctx, nil, []string{"*.service", "*.scope"})
+	for _, unit := range units {
+		if unit.ActiveState != "inactive" && slices.Contains(conflicting, unit.Name) {
+			names = append(names, unit.Name)
+		}
+	}
+	return names, err
+}
+
+// startBackstop starts a timer that no shutdown stops. Its service kills the units that remain before it forces the
+// power-off, since even a forced one waits 90 s for a process that ignores SIGTERM.
 func startBackstop(ctx context.Context, manager *dbus.Conn, name string, after time.Duration) error {
+	units, listErr := stoppedByShutdown(ctx, manager)
 	property := func(name string, value any) dbus.Property {
 		return dbus.Property{Name: name, Value: godbus.MakeVariant(value)}
 	}
@@ -48,7 +71,10 @@ func startBackstop(ctx context.Context, manager *dbus.Conn, name string, after t
 		dbus.PropDescription("Forced end of the power-off"),
 		property("DefaultDependencies", false),
 		dbus.PropType("oneshot"),
+		dbus.PropExecStart(append([]string{"systemctl", "kill", "--signal=SIGKILL", "--"}, units...), true),
+		property("TimeoutStartUSec", uint64(killTimeout.Microseconds())),
 		property("SuccessAction", "poweroff-force"),
+		property("FailureAction", "poweroff-force"),
 	}}}, nil)
-	return err
+	return errors.Join(err, listErr)
 }
