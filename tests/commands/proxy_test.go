@@ -27,18 +27,14 @@ func (n *node) interpose(handle fault) {
 	target, err := url.Parse(n.Server)
 	require.NoError(n.t, err)
 	quiet := log.New(io.Discard, "", 0)
-	api := httputil.NewSingleHostReverseProxy(target)
-	api.FlushInterval, api.ErrorLog = -1, quiet
+	api := &httputil.ReverseProxy{FlushInterval: -1, ErrorLog: quiet, Rewrite: func(r *httputil.ProxyRequest) {
+		r.SetURL(target)
+		r.Out.URL.Path = strings.Replace(r.Out.URL.Path, "/kube-system/configmaps/", "/"+n.lockNamespace+"/configmaps/", 1)
+	}}
 	api.Transport, err = rest.TransportFor(&rest.Config{
 		TLSClientConfig: rest.TLSClientConfig{CAData: n.CA.Cert, CertData: n.credential.Cert, KeyData: n.credential.Key},
 	})
 	require.NoError(n.t, err)
-
-	direct := api.Director
-	api.Director = func(r *http.Request) {
-		direct(r)
-		r.URL.Path = strings.Replace(r.URL.Path, "/kube-system/configmaps/", "/"+n.lockNamespace+"/configmaps/", 1)
-	}
 
 	serving := n.CA.Server(n.t, "127.0.0.1")
 	certificate, err := tls.X509KeyPair(serving.Cert, serving.Key)
