@@ -69,8 +69,9 @@ func TestAPowerOffEndsADrainAndFitsThePodsIntoItsTime(t *testing.T) {
 	assert.FileExists(t, n.stateDir+"/off")
 	assert.Equal(t, 1, drain.Wait(t))
 	assert.Contains(t, drain.Log(), "the machine is being powered off")
-	assert.Regexp(t, `Pod default/deaf gets only \d{1,2}s of its grace period`, n.expect(1, "clear-pods", "--shutdown"))
+	assert.Regexp(t, `Pod default/deaf gets only \d{1,2}s of its grace period`, n.expect(0, "clear-pods", "--shutdown"))
 	requireOrder(t, runtime.Log(t), "deaf got SIGTERM", "cni finished")
+	assert.Equal(t, "clean", n.json("report")["outcome"], "it needs no API server")
 	assert.Equal(t, []string{"db"}, n.pods())
 }
 

@@ -101,6 +101,9 @@ func (o Options) run(ctx context.Context) (Result, error) {
 		result.Finding, orphans, doubt = o.judge(ctx, stored.Node, cri.IDs(sandboxes))
 		if len(sandboxes) == 0 {
 			doubt = nil
+		} else if view, _ := o.Store.View(); doubt != nil && view.Plan.Abrupt { // The API server may have lost its power first.
+			slog.Info("The pods stay, as a power-off in place means them to: " + doubt.Error())
+			doubt = nil
 		}
 	}
 	cleared := !o.Keep && (result.Verdict == identity.Replaced || (result.Verdict == identity.Deleted && !o.OnlyReplaced))
