@@ -12,9 +12,12 @@ import (
 )
 
 const (
-	// stubborn outlasts any polite signal, and once it is killed still keeps its unit from stopping.
-	stubborn = `systemd-run --unit=stubborn --setenv=PATH --property=TimeoutStopSec=1h --property='ExecStopPost=/bin/sh -c "sleep 3600"' ` +
+	// stubborn outlasts any polite signal.
+	stubborn = `systemd-run --unit=stubborn --setenv=PATH --property=TimeoutStopSec=1h ` +
 		`sh -c 'trap "" TERM HUP; logger -t lab stubborn; exec sleep infinity'`
+	// endless is neither stopped nor killed, and keeps the shutdown from its target.
+	endless = "systemd-run --unit=endless --setenv=PATH --no-block --service-type=oneshot " +
+		"--property=DefaultDependencies=no --property=Before=shutdown.target sleep infinity"
 	blocker = "systemd-run --unit=blocker --setenv=PATH systemd-inhibit --what=shutdown --mode=block --who=blocker sleep infinity"
 )
 
@@ -58,7 +61,7 @@ func TestPowerOffInPlace(t *testing.T) {
 	})
 
 	t.Run("nothing holds up slipway power-off", func(t *testing.T) {
-		l.Node.Run(t, stubborn+" && "+blocker)
+		l.Node.Run(t, stubborn+" && "+endless+" && "+blocker)
 		l.Node.Until(t, "journalctl --boot -t lab | grep stubborn && systemd-inhibit --list --no-pager | grep 'blocker.*block$'")
 		l.Node.Run(t, "iptables -I OUTPUT -p tcp --dport 6443 -j DROP")
 		l.Node.PowerCycle(t, "systemd-cat -t slipway slipway power-off --within 90s")
@@ -74,7 +77,7 @@ func TestPowerOffInPlace(t *testing.T) {
 		journal.RequireOrder(t, `slipway: Powering off`, timer, `systemd: Stopping stubborn\.service`,
 			`slipway: Stopped 2 pod sandboxes`, limit, killed, forced)
 		// systemd does not log a unit's action, but nothing else can end a shutdown that never reaches its target.
-		journal.RequireNone(t, `systemd: (Stopped stubborn\.service|Started (shutdown|poweroff)\.target)`)
+		journal.RequireNone(t, `systemd: (Stopped endless\.service|Started (shutdown|poweroff)\.target)`)
 		journal.RequireNone(t, `slipway: Cordoned|can make the power-off late`)
 		assert.Greater(t, journal.Between(t, lab.Begun, limit), 80*time.Second, "the units lost some of their time")
 		require.Empty(t, l.Node.Run(t, "systemctl list-units --all --no-legend 'slipway-power-off-*'"))
