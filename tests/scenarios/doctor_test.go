@@ -12,7 +12,10 @@ import (
 	"slipway/tests/lab/checkout"
 )
 
-// examine runs doctor, and returns its findings as "severity check: problem".
+// onlyNode is true of every lab with one node and a pod to evict. tests/commands requires it.
+const onlyNode = "warning pods: no other node takes pods, so evicted ones have nowhere to go"
+
+// examine runs doctor, and returns its findings other than onlyNode as "severity check: problem".
 func examine(t *testing.T, l *lab.Lab, prefix string) (findings []string, healthy bool) {
 	t.Helper()
 	out, err := l.Node.Try(prefix + " slipway doctor --output json")
@@ -24,7 +27,9 @@ func examine(t *testing.T, l *lab.Lab, prefix string) (findings []string, health
 	require.Equal(t, report.Healthy, err == nil, "the exit code: %v", err)
 	for _, finding := range report.Findings {
 		assert.NotEmpty(t, finding.Remedy)
-		findings = append(findings, finding.Severity+" "+finding.Check+": "+finding.Problem)
+		if text := finding.Severity + " " + finding.Check + ": " + finding.Problem; text != onlyNode {
+			findings = append(findings, text)
+		}
 	}
 	return findings, report.Healthy
 }
