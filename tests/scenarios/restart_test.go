@@ -38,6 +38,8 @@ func TestRestarts(t *testing.T) {
 
 	// Their addresses are from the old Node's range (projectcalico/calico#8135).
 	t.Run("after an administrator deleted the Node, clear its sandboxes and keep new ones", func(t *testing.T) {
+		// A kubelet that is still starting would register the Node again.
+		l.Node.Until(t, "journalctl --boot _PID=$(systemctl show --value --property=MainPID kubelet) | grep 'Successfully registered node'")
 		before := l.WaitForReady(t)
 		l.Kubectl(t, "delete", "node", lab.NodeName)
 		l.Node.Until(t, "journalctl --boot -t slipway | grep 'restart kubelet to rejoin'")
