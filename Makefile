@@ -1,5 +1,5 @@
 CACHE := $(or $(SLIPWAY_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/slipway)
-PROGRAMS ?= slipway slipway-addons slipway-images
+PROGRAMS ?= slipway slipway-addons slipway-fleet slipway-images
 ROUNDS ?= 5
 FUZZTIME ?= 30s
 ARCHES ?= amd64 arm64

@@ -22,14 +22,18 @@
     {
       inherit (import ./. { }) nixosModules overlays;
 
-      packages = forEachSystem (
-        pkgs:
-        programs pkgs
-        // {
-          default = (programs pkgs).slipway;
-          demo = demo pkgs;
-        }
-      );
+      packages =
+        forEachSystem (
+          pkgs:
+          programs pkgs
+          // {
+            default = (programs pkgs).slipway;
+            demo = demo pkgs;
+          }
+        )
+        // lib.genAttrs [ "aarch64-darwin" ] (system: {
+          inherit (programs nixpkgs.legacyPackages.${system}) slipway-fleet;
+        });
 
       apps = forEachSystem (pkgs: {
         demo = {

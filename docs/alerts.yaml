@@ -28,3 +28,25 @@ groups:
         for: 10m
         annotations:
           summary: The daemon on {{ $labels.instance }} could miss a cloud notice.
+      - alert: SlipwayRebootPending
+        expr: slipway_reboot_needed == 1
+        for: 8d
+        annotations:
+          summary: The node {{ $labels.instance }} has needed a reboot for over a week. Run slipway-fleet status.
+      - alert: SlipwayRebootBlocked
+        expr: slipway_reboot_blocked == 1
+        for: 2h
+        annotations:
+          summary: The reboot of {{ $labels.instance }} is blocked, and any roll with it. Run slipway-fleet status.
+      - alert: SlipwaySlotHeld
+        expr: slipway_slot_held_seconds > 3600
+        annotations:
+          summary: The node {{ $labels.instance }} has held its slot for an hour, which stops its group.
+      - alert: SlipwayRolledBack
+        expr: slipway_rolled_back == 1
+        annotations:
+          summary: The node {{ $labels.instance }} was rolled back, and the fleet is paused. Deploy a mended system.
+      - alert: SlipwayCertificateExpiring
+        expr: slipway_certificate_expiry_time_seconds - time() < 14 * 86400
+        annotations:
+          summary: The client certificate of {{ $labels.instance }} expires within two weeks.

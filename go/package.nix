@@ -9,6 +9,7 @@
 let
   # A program of its own keeps containerd's client out of the daemon's memory.
   commands = [ program ] ++ lib.optional (program == "slipway") "slipway-images";
+  isForOperators = program == "slipway-fleet";
 in
 buildGoModule (finalAttrs: {
   pname = program;
@@ -39,19 +40,23 @@ buildGoModule (finalAttrs: {
   doCheck = false;
 
   nativeBuildInputs = [ installShellFiles ];
-  postInstall = lib.optionalString (stdenv.buildPlatform.canExecute stdenv.hostPlatform) ''
-    for command in ${toString commands}; do
-      installShellCompletion --cmd $command \
-        --bash <($out/bin/$command completion bash) \
-        --fish <($out/bin/$command completion fish) \
-        --zsh <($out/bin/$command completion zsh)
-    done
-  '';
+  postInstall =
+    lib.optionalString (stdenv.buildPlatform.canExecute stdenv.hostPlatform) ''
+      for command in ${toString commands}; do
+        installShellCompletion --cmd $command \
+          --bash <($out/bin/$command completion bash) \
+          --fish <($out/bin/$command completion fish) \
+          --zsh <($out/bin/$command completion zsh)
+      done
+    ''
+    + lib.optionalString isForOperators ''
+      ln -s slipway-fleet $out/bin/kubectl-slipway
+    '';
 
   meta = {
     license = lib.licenses.mit;
     description = "Brings a Kubernetes node up and takes it down in the right order";
     mainProgram = program;
-    platforms = lib.platforms.linux;
+    platforms = lib.platforms.linux ++ lib.optionals isForOperators lib.platforms.darwin;
   };
 })

@@ -27,5 +27,6 @@ in
     };
     dns.enable = true; # Without DHCP or networking.nameservers, set dns.upstreams too.
     reboot.enable = true;
+    reboot.acceptRequests = [ "reboot" ]; # For `slipway-fleet roll`. `down` needs "power-off" too.
   };
 }

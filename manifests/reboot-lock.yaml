@@ -1,7 +1,8 @@
 # The fleet lock, which `services.slipway.reboot` and `slipway reboot` need.
 #
 # Every node can then change the lock, and so stall or hasten the others' reboots. It can also read other
-# Nodes, which is how it sees that a holder is gone for good, and whether its pods have anywhere to go.
+# Nodes, which is how it sees that a holder is gone for good, whether its pods have anywhere to go, and whether
+# the cluster can spare it.
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -12,16 +12,19 @@ import (
 
 // layers are from the bottom up. A package imports only those of the lines above its own.
 var layers = []string{
-	"host/atomicfile host/logonce host/retry host/shell host/systemd host/textfile cli/colour cli/duration fleet/reboot hardware/cpulist sandbox/cri",
-	"host/boot",
+	"host/atomicfile host/logonce host/printable host/retry host/systemd host/textfile cli/colour cli/duration hardware/cpulist sandbox/cri",
+	"host/boot host/shell fleet/reboot",
 	"daemon/notice dns/resolvconf doctor/carrier hardware/bootentry hardware/kernelargs images kube lifecycle/state registry/auth addons/source",
 	"dns/guard hardware kube/kubetest lifecycle/cordon lifecycle/drain lifecycle/notify sandbox/identity addons/manifest addons/spec",
-	"fleet/lock lifecycle/report sandbox/cleanup addons/chart addons/cluster",
-	"daemon/metrics lifecycle addons/lease addons/plan addons/ready addons/webhook",
+	"fleet/lock sandbox/cleanup addons/chart addons/cluster",
+	"fleet/member",
+	"fleet/gate fleet/surge lifecycle/report",
+	"daemon/metrics fleet/desk lifecycle addons/lease addons/plan addons/ready addons/webhook",
+	"daemon/agent",
 	"daemon doctor addons/release",
 	"simulation addons/apply",
 	"cli",
-	"command addons/command images/command",
+	"command addons/command fleet/command images/command",
 }
 
 func layerOf(name string) int {

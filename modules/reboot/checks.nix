@@ -21,6 +21,13 @@ in
       '';
     }
     {
+      assertion = cfg.rollback.enable || cfg.acceptRequests != [ ] -> cfg.enable;
+      message = ''
+        services.slipway.reboot.rollback and acceptRequests need the fleet lock. Set
+        services.slipway.reboot.enable.
+      '';
+    }
+    {
       assertion = cfg.timer.enable -> cfg.enable;
       message = ''
         services.slipway.reboot.timer needs the fleet lock. Set services.slipway.reboot.enable.

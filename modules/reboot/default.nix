@@ -15,7 +15,7 @@ let
 
   hooks = lib.attrValues scuttle.hooks;
   returnAccess = confinement.forCommands (cfg.healthCommands ++ scuttle.uncordonChecks);
-  rebootAccess = confinement.forCommands (hooks ++ scuttle.uncordonChecks);
+  rebootAccess = confinement.forCommands (hooks ++ scuttle.uncordonChecks ++ cfg.gates.commands);
 
   # A reboot that is stopped tries to back out for 30 s, and each undo has a limit of its own.
   undoTime = lib.foldl' (sum: hook: sum + (if hook.undo == null then 0 else hook.timeout)) 0 hooks;
@@ -25,7 +25,10 @@ in
 {
   imports = [
     ./checks.nix
+    ./gates.nix
     ./options.nix
+    ./rollback.nix
+    ./versions.nix
   ];
 
   config = lib.mkIf cfg.enable {

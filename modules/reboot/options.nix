@@ -28,6 +28,21 @@ in
       description = "How many nodes of the group may be away at once.";
     };
 
+    acceptRequests = lib.mkOption {
+      type = lib.types.listOf (
+        lib.types.enum [
+          "reboot"
+          "power-off"
+        ]
+      );
+      default = [ ];
+      example = [ "reboot" ];
+      description = ''
+        What `slipway-fleet`, and so anyone who may patch this Node, can ask of it: `reboot` for
+        `roll`, and `power-off` for `down`.
+      '';
+    };
+
     healthCommands = lib.mkOption {
       type = lib.types.listOf lib.types.nonEmptyStr;
       default = [ ];
@@ -67,7 +82,7 @@ in
 
     timer = {
       enable = lib.mkEnableOption (
-        "rebooting by itself when the system has a new kernel, initrd, modules or arguments"
+        "rebooting by itself for a new kernel, initrd, modules, arguments, Kubernetes or etcd"
       );
 
       calendar = lib.mkOption {

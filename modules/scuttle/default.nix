@@ -46,7 +46,13 @@ let
       ) set
     );
 
-  daemonAccess = confinement.forCommands (lib.attrValues cfg.hooks ++ cfg.uncordonChecks);
+  rebootsOnRequest = lib.elem "reboot" slipway.reboot.acceptRequests;
+
+  daemonAccess = confinement.forCommands (
+    lib.attrValues cfg.hooks
+    ++ cfg.uncordonChecks
+    ++ lib.optionals rebootsOnRequest slipway.reboot.gates.commands
+  );
 
   command =
     name: args:
@@ -104,7 +110,11 @@ in
       serviceConfig = daemonAccess.serviceConfig // {
         Type = "notify";
         ExecStart = command "scuttle" (
-          [ "--shutdown-only" ] ++ toArgs flags.daemon ++ toArgs flags.departure ++ cfg.extraArgs
+          [ "--shutdown-only" ]
+          ++ toArgs flags.daemon
+          ++ toArgs flags.departure
+          ++ lib.optionals rebootsOnRequest (toArgs flags.reboot)
+          ++ cfg.extraArgs
         );
         Restart = "always";
         RestartSec = 1;

@@ -6,6 +6,8 @@ let
 
   given = lib.filterAttrs (_: value: value != null && value != [ ]);
 
+  switch = on: if on then true else null;
+
   seconds = lib.mapNullable (count: "${toString count}s");
 
   # NixOS gives a control plane's Node no label, so only the configuration can tell.
@@ -15,7 +17,7 @@ let
     || (config.services.k3s.enable && config.services.k3s.role == "server")
     || (config.services.rke2.enable && config.services.rke2.role == "server");
 
-  inherit (slipway.reboot) postpone;
+  inherit (slipway.reboot) gates postpone;
   postpones = postpone.pods != [ ] || postpone.annotated;
 
   metricsHost =
@@ -31,17 +33,17 @@ rec {
     kubeconfig = cfg.kubeconfigPath;
     cri-socket = cfg.criSocket;
     cri-unit = cfg.criService;
-    keep-sandboxes = if cfg.clearPodsOnDelete then null else true;
+    keep-sandboxes = switch (!cfg.clearPodsOnDelete);
     log-level = cfg.logLevel;
   };
 
   # A departure follows these whichever process carries it out.
   departure = given {
-    control-plane = if isControlPlane then true else null;
+    control-plane = switch isControlPlane;
     evict-last = cfg.evictLast;
     never-evict = cfg.neverEvict;
     stop-in-place = if lib.isList cfg.stopInPlace then cfg.stopInPlace else null;
-    stop-all-in-place = if cfg.stopInPlace == true then true else null;
+    stop-all-in-place = switch (cfg.stopInPlace == true);
     drain-delay = seconds (if cfg.drainDelay == 0 then null else cfg.drainDelay);
     stuck-after = seconds cfg.stuckAfter;
     hook = lib.mapAttrsToList (name: hook: given hook // { inherit name; }) cfg.hooks;
@@ -51,15 +53,34 @@ rec {
     channel-id = cfg.slack.channelId;
     token-file = cfg.slack.tokenFile;
     webhook-file = cfg.slack.webhookFile;
+    notify-url-file = cfg.notifyUrlFile;
+  };
+
+  # A reboot follows these, whether it is a command's or the daemon's.
+  reboot = given {
+    postpone-for = postpone.pods;
+    postpone-for-annotated = switch postpone.annotated;
+    postpone-limit = if postpones then "${toString postpone.days}d" else null;
+    count-not-ready = switch gates.countNotReady;
+    gate-command = gates.commands;
+    prometheus-url = gates.prometheus.url;
+    ignore-alerts = gates.prometheus.ignoreAlerts;
+    only-alerts = gates.prometheus.onlyAlerts;
+    firing-alerts-only = switch gates.prometheus.firingOnly;
+    etcd-endpoint = gates.etcd.endpoint;
+    etcd-ca-file = gates.etcd.caFile;
+    etcd-cert-file = gates.etcd.certFile;
+    etcd-key-file = gates.etcd.keyFile;
   };
 
   daemon = given {
     kubelet-unit = cfg.kubeletService;
+    accept-request = slipway.reboot.acceptRequests;
     drain-timeout = seconds cfg.drainTimeout;
     power-off-limit = seconds cfg.powerOffLimit;
     inherit (cfg) uncordon drain delete;
     platform = if cfg.platform == "none" then null else cfg.platform;
-    rebalance = if cfg.rebalance then true else null;
+    rebalance = switch cfg.rebalance;
     metadata-url = cfg.metadataUrl;
     metrics-address =
       if cfg.metrics.enable then "${metricsHost}:${toString cfg.metrics.port}" else null;
@@ -68,6 +89,7 @@ rec {
   # The defaults of commands that an operator types on the node.
   typed =
     departure
+    // reboot
     // removeAttrs node [
       "cri-unit"
       "log-level"
@@ -78,8 +100,5 @@ rec {
       platform = daemon.platform or null;
       metadata-url = daemon.metadata-url or null;
       health-command = slipway.reboot.healthCommands;
-      postpone-for = postpone.pods;
-      postpone-for-annotated = if postpone.annotated then true else null;
-      postpone-limit = if postpones then "${toString postpone.days}d" else null;
     };
 }

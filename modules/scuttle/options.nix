@@ -158,6 +158,12 @@ in
       };
     };
 
+    notifyUrlFile = lib.mkOption {
+      type = lib.types.nullOr slipwayTypes.secretFile;
+      default = null;
+      description = "A file with a URL, to which each Event is posted as JSON.";
+    };
+
     metrics = {
       enable = lib.mkEnableOption "Prometheus metrics at `/metrics`";
       address = lib.mkOption {

@@ -161,7 +161,7 @@ func TestDaemonLeavesAnOperatorsDrainAndDropsItsMarkWhenAnotherUncordons(t *test
 	daemon := n.daemon("--shutdown-only")
 	assert.Never(t, func() bool { return strings.Contains(daemon.Log(), "Uncordoned") }, time.Second, 50*time.Millisecond)
 	n.setCordon(false)
-	n.until("the mark to go", func() bool { return len(n.object().Annotations)+len(n.object().Labels) == 0 })
+	n.until("the mark to go", func() bool { return !marked(n.object()) })
 }
 
 func TestDaemonResumesADepartureAfterACrash(t *testing.T) {

@@ -3,6 +3,7 @@ package commands
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -43,7 +44,14 @@ func (n *node) debts() (debts []string) {
 }
 
 // marked reports whether a Node has Slipway's annotations or label. Nothing else gives it any here.
-func marked(object *corev1.Node) bool { return len(object.Annotations)+len(object.Labels) > 0 }
+// marksOf returns a Node's annotations but for the status, which is always there.
+func marksOf(object *corev1.Node) map[string]string {
+	marks := maps.Clone(object.Annotations)
+	delete(marks, "slipway/status")
+	return marks
+}
+
+func marked(object *corev1.Node) bool { return len(marksOf(object))+len(object.Labels) > 0 }
 
 // leftovers returns all that departures have left on the Node, in a lock of the test's own and in the state.
 func (n *node) leftovers() []string {

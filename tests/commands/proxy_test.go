@@ -78,8 +78,9 @@ func (n *node) refuse(code int, matches func(*http.Request) bool) *atomic.Int64 
 
 func everything(*http.Request) bool { return true }
 
+// writesNode leaves out the status, which the daemon publishes beside its work.
 func writesNode(r *http.Request) bool {
-	return r.Method != http.MethodGet && strings.Contains(r.URL.Path, "/nodes/")
+	return r.Method != http.MethodGet && strings.Contains(r.URL.Path, "/nodes/") && !strings.HasSuffix(r.URL.Path, "/status")
 }
 
 func writesLock(r *http.Request) bool {

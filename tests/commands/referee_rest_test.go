@@ -15,12 +15,12 @@ var heldMark = regexp.MustCompile(`"reason":"(drain|leave)"`)
 func (r *referee) unexplained() []string {
 	left := r.debts()
 	if node := r.object(); node != nil {
-		held := r.held && node.Spec.Unschedulable && len(node.Annotations) > 0
-		for _, mark := range node.Annotations {
+		held := r.held && node.Spec.Unschedulable && len(marksOf(node)) > 0
+		for _, mark := range marksOf(node) {
 			held = held && heldMark.MatchString(mark)
 		}
 		if !held && (marked(node) || (node.Spec.Unschedulable && !r.foreign)) {
-			left = append(left, fmt.Sprint("the cordon ", node.Annotations))
+			left = append(left, fmt.Sprint("the cordon ", marksOf(node)))
 		}
 	}
 	if purposes := r.lock().Data["slots"]; r.holdsSlot() && (!r.mayKeepSlot || !onlyForMaintenance(purposes, r.name)) {

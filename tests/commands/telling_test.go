@@ -189,3 +189,40 @@ func TestReportShowsWhereThePowerWasLost(t *testing.T) {
 	assert.Equal(t, "evict", n.json("report")["stoppedIn"])
 	assert.Equal(t, "idle", n.json("status")["state"])
 }
+
+func TestAWebhookGetsEachEventOnceAndItsRateLimitIsHonoured(t *testing.T) {
+	for _, flag := range []string{"--notify-url-file", "--webhook-file"} {
+		t.Run(flag, func(t *testing.T) {
+			n := newNode(t)
+			var mutex sync.Mutex
+			var limited time.Time
+			var bodies []string
+			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				mutex.Lock()
+				defer mutex.Unlock()
+				if limited.IsZero() {
+					limited = time.Now()
+					w.Header().Set("Retry-After", "2")
+					w.WriteHeader(http.StatusTooManyRequests)
+					return
+				}
+				assert.GreaterOrEqual(t, time.Since(limited), 2*time.Second)
+				body, _ := io.ReadAll(r.Body)
+				bodies = append(bodies, string(body))
+				w.WriteHeader(http.StatusNoContent)
+			}))
+			defer server.Close()
+			n.blockedPod("db")
+			n.start("drain", flag, secretFile(t, server.URL))
+			n.until("two events", func() bool {
+				mutex.Lock()
+				defer mutex.Unlock()
+				return len(bodies) == 2
+			})
+			assert.Contains(t, bodies[0], "is leaving within")
+			if assert.Contains(t, bodies[1], "Cordoned Node"); flag == "--notify-url-file" {
+				assert.Regexp(t, `^{"node":"`+n.name+`","reason":"Cordoned","message":"Cordoned Node \S+","warning":false,"time":"20.*Z"}$`, bodies[1])
+			}
+		})
+	}
+}

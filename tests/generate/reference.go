@@ -16,7 +16,7 @@ import (
 // reference handles the pages that need no Nix: the commands' help, and the picture of the order.
 func reference(check bool) error {
 	commands := "# Commands\n\n`make reference` writes this page from the programs' own help.\n"
-	for _, program := range []string{"slipway", "slipway-addons", "slipway-images"} {
+	for _, program := range []string{"slipway", "slipway-fleet", "slipway-addons", "slipway-images"} {
 		text, err := help(program)
 		if err != nil {
 			return err

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -159,13 +160,19 @@ func Eventually(t testing.TB, limit time.Duration, what string, done func() bool
 	}
 }
 
-// FreePort returns a TCP port that nothing listens on.
+// givenPorts may not have been bound yet.
+var givenPorts sync.Map
+
+// FreePort returns a TCP port that nothing listens on, and that it has not returned before.
 func FreePort(t testing.TB) string {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	_, port, _ := net.SplitHostPort(listener.Addr().String())
 	require.NoError(t, listener.Close())
+	if _, given := givenPorts.LoadOrStore(port, true); given {
+		return FreePort(t)
+	}
 	return port
 }
 

@@ -117,7 +117,9 @@ func helpCommand() *cli.Command {
 func badFlag(c *cli.Context, err error, _ bool) error {
 	if name, ok := strings.CutPrefix(err.Error(), "flag provided but not defined: -"); ok {
 		err = fmt.Errorf("unknown flag --%s", name)
-		if near := cli.SuggestFlag(c.Command.Flags, name, true); near != "" {
+		if len(c.Command.Subcommands) > 0 {
+			err = fmt.Errorf("%w (flags come after the command)", err)
+		} else if near := cli.SuggestFlag(c.Command.Flags, name, true); near != "" {
 			err = fmt.Errorf("%w (did you mean %s?)", err, near)
 		}
 	}

@@ -52,6 +52,17 @@ func setUpLogging(c *cli.Context) error {
 	return nil
 }
 
+// LogTo sends the log to a writer until it is restored.
+func LogTo(c *cli.Context, writer io.Writer) (restore func()) {
+	before := c.App.ErrWriter
+	set := func(writer io.Writer) {
+		c.App.ErrWriter = writer
+		_ = setUpLogging(c) // The level was checked when the command began.
+	}
+	set(writer)
+	return func() { set(before) }
+}
+
 // handler logs a record's message, which must be a whole sentence by itself. Under systemd the
 // attributes become journal fields: "pod" is SLIPWAY_POD.
 type handler struct {

@@ -19,6 +19,6 @@ func nodeCommands() []*urfave.Command {
 	return []*urfave.Command{
 		scuttleCommand(), drainCommand(), uncordonCommand(), nodeCommand(), clearPodsCommand(),
 		statusCommand(), hurryCommand(), reportCommand(), doctorCommand(),
-		rebootCommand(), powerOffCommand(), lockCommand(), leaveCommand(), joinCommand(),
+		rebootCommand(), powerOffCommand(), lockCommand(), rollbackCommand(), leaveCommand(), joinCommand(),
 	}
 }

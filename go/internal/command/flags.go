@@ -32,11 +32,37 @@ func clusterFlags(more ...urfave.Flag) []urfave.Flag {
 
 // departureFlags are those of every command that can carry out a departure, and then the given ones.
 func departureFlags(more ...urfave.Flag) []urfave.Flag {
-	return slices.Concat(clusterFlags(more...), ruleFlags(), lockFlags(), hookFlags(), slackFlags(), []urfave.Flag{
+	return slices.Concat(clusterFlags(more...), ruleFlags(), lockFlags(), hookFlags(), notifyFlags(), []urfave.Flag{
 		cli.DelayFlag("drain-delay", "give load balancers `TIME` to let go of the node before the first eviction"),
 		cli.DurationFlag("api-patience", "give up on an API server that is silent for `TIME` in all", defaultAPIPatience),
-		&urfave.BoolFlag{Name: "control-plane", Usage: "this machine runs the control plane or etcd, whatever its Node's labels say"},
+		controlPlaneFlag(),
 	})
+}
+
+func controlPlaneFlag() urfave.Flag {
+	return &urfave.BoolFlag{Name: "control-plane", Usage: "this machine runs the control plane or etcd, whatever its Node's labels say"}
+}
+
+// rebootFlags are those of `slipway reboot`, and of the daemon, which reboots when the fleet asks.
+func rebootFlags() []urfave.Flag {
+	return slices.Concat(workFlags(), gateFlags(), []urfave.Flag{
+		cli.DurationFlag("lock-timeout", "give up on a reboot's gates and slot after `TIME`", time.Hour),
+		rebootCommandFlag(), rootFlag(),
+	})
+}
+
+func rebootCommandFlag() urfave.Flag {
+	return &urfave.StringFlag{Name: "reboot-command", DefaultText: "ask logind", Usage: "reboot by the shell `COMMAND`"}
+}
+
+func powerOffCommandFlag() urfave.Flag {
+	return &urfave.StringFlag{Name: "power-off-command", DefaultText: "ask systemd", Usage: "power off by the shell `COMMAND`"}
+}
+
+func rootFlag() urfave.Flag { return &urfave.StringFlag{Name: "root", Value: "/", Hidden: true} }
+
+func healthCommandFlag() urfave.Flag {
+	return cli.ListFlag("health-command", "wait until the shell `COMMAND` passes")
 }
 
 func drainTimeoutFlag() urfave.Flag {

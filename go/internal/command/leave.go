@@ -22,10 +22,10 @@ command exits 1.
 
 Example:
   slipway leave --timeout 30m`,
-		Flags: departureFlags(
+		Flags: departureFlags(append(etcdFlags(),
 			drainTimeoutFlag(), kubeletUnitFlag(defaultKubeletUnit),
-			&urfave.BoolFlag{Name: "force", Usage: "take a control-plane or etcd node out, too"},
-		),
+			&urfave.BoolFlag{Name: "force", Usage: "take a control-plane or etcd node out too, if etcd can spare it"},
+		)...),
 		Action: withMachine(strict, runLeave),
 	}
 }
@@ -48,7 +48,9 @@ func runLeave(c *urfave.Context, t target, machine *lifecycle.Machine) error {
 	result, err := t.carryOut(c, machine, state.Request{
 		Kind: lifecycle.Leave, Why: "an operator is taking it out for good", Deadline: boot.Uptime() + t.drainTimeout(c), Evict: true, Delete: true,
 	})
-	if err != nil {
+	if err != nil && result.Departure == 0 {
+		return err
+	} else if err != nil {
 		return withUndo(fmt.Errorf("%w: run this again to go on, or 'slipway join' to undo it", err), result.Undo)
 	}
 	return cli.Print(c, nil, fmt.Sprintf("Node %s has left, and stays out until 'slipway join'", t.node))

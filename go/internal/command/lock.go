@@ -12,7 +12,7 @@ import (
 	"slipway/internal/cli"
 	"slipway/internal/fleet/lock"
 	"slipway/internal/host/boot"
-	"slipway/internal/host/shell"
+	"slipway/internal/host/printable"
 	"slipway/internal/lifecycle"
 	"slipway/internal/lifecycle/state"
 )
@@ -65,9 +65,9 @@ func lockCommand() *urfave.Command {
 		}, {
 			Name: "return", Usage: "after a reboot, give back the slot once the node is Ready and healthy",
 			Flags: append(clusterFlags(
-				cli.ListFlag("health-command", "wait until the shell `COMMAND` passes"), uncordonCheckFlag(),
+				healthCommandFlag(), uncordonCheckFlag(), rootFlag(),
 				cli.DurationFlag("timeout", "give up, and keep the slot, after `TIME`", 30*time.Minute),
-			), slackFlags()...),
+			), notifyFlags()...),
 			Action: withMachine(strict, runReturn),
 		}},
 	}
@@ -76,12 +76,12 @@ func lockCommand() *urfave.Command {
 func describeLock(record lock.Record) string {
 	var lines []string
 	if record.Paused != "" {
-		lines = append(lines, "Reboots are paused: "+shell.Printable(record.Paused))
+		lines = append(lines, "Reboots are paused: "+printable.Line(record.Paused))
 	}
 	for _, holder := range record.Holders {
 		lines = append(lines, fmt.Sprintf("Group %s: one of %d slots is held by %s, for %s", holder.Group, holder.Slots, holder, holder.Uses()))
 		if holder.Problem != "" {
-			lines = append(lines, "  It is kept, because "+shell.Printable(holder.Problem))
+			lines = append(lines, "  It is kept, because "+printable.Line(holder.Problem))
 		}
 	}
 	if len(record.Holders) == 0 {

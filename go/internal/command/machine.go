@@ -15,6 +15,7 @@ import (
 	"slipway/internal/cli"
 	"slipway/internal/cli/duration"
 	"slipway/internal/daemon"
+	"slipway/internal/fleet/reboot"
 	"slipway/internal/host/shell"
 	"slipway/internal/host/systemd"
 	"slipway/internal/lifecycle"
@@ -37,6 +38,9 @@ func withMachine(level strictness, action func(*urfave.Context, target, *lifecyc
 		if err := t.tolerate(err, "channel-id", "token", "token-file"); err != nil {
 			return err
 		}
+		if address := secret(c, "notify-url", "post to the webhook"); address != nil {
+			sinks = append(sinks, notify.Webhook(address, t.node))
+		}
 		if level != lenient { // SIGHUP must not make the daemon drain.
 			stop, err := cli.EndWithTerminal(c)
 			defer stop()
@@ -48,6 +52,7 @@ func withMachine(level strictness, action func(*urfave.Context, target, *lifecyc
 		defer notifier.Close(flushTimeout)
 		return action(c, t, &lifecycle.Machine{
 			Settings: settings, Store: t.store, Cluster: t.client, Boot: t.boot, Notifier: notifier, Host: host{isDaemon: level == lenient},
+			Systems: reboot.Root(cmp.Or(c.String("root"), "/")),
 		})
 	})
 }
@@ -72,6 +77,9 @@ func (t target) lifecycleSettings(c *urfave.Context) (lifecycle.Settings, error)
 		return settings, err
 	}
 	settings.Hooks = hooks
+	if settings.Gates, err = gateSettings(c); err != nil {
+		return settings, err
+	}
 	settings.Rules, settings.Work, err = podRules(c)
 	return settings, err
 }
@@ -134,7 +142,10 @@ func (t target) carryOut(c *urfave.Context, machine *lifecycle.Machine, request 
 		if len(machine.Hooks) > 0 && !t.settings.Applied("hook") {
 			return lifecycle.Result{}, t.requireHere("hooks are undone only by a node's own daemon")
 		}
-		machine.Hooks, machine.UncordonChecks = nil, nil
+		if t.settings.Applied("gate-command") {
+			machine.Gates.Commands = nil
+		}
+		machine.Hooks, machine.UncordonChecks, machine.Gates.Etcd = nil, nil, nil
 	}
 	result, err := machine.Do(c.Context, request)
 	if result.Undo != nil && err == nil {

@@ -9,10 +9,7 @@ import (
 	"slipway/internal/cli"
 	"slipway/internal/host/boot"
 	"slipway/internal/lifecycle"
-	"slipway/internal/lifecycle/state"
 )
-
-const leastPowerOffTime = 20 * time.Second
 
 func powerOffCommand() *urfave.Command {
 	return &urfave.Command{
@@ -26,17 +23,16 @@ Example:
   slipway power-off --within 90s`,
 		Flags: clusterFlags(
 			cli.DurationFlag("within", "be off within `TIME`, which is at least 20s", 2*time.Minute),
-			&urfave.StringFlag{Name: "power-off-command", DefaultText: "ask systemd", Usage: "power off by the shell `COMMAND`"},
+			powerOffCommandFlag(),
 		),
 		Action: withMachine(lenient, runPowerOff),
 	}
 }
 
 func runPowerOff(c *urfave.Context, t target, machine *lifecycle.Machine) error {
-	const forcedPart = 5 * time.Second
 	within, now := c.Duration("within"), boot.Uptime()
-	if within < leastPowerOffTime {
-		return cli.Usagef("--within %s leaves pods no time to stop: give at least %s", within, leastPowerOffTime)
+	if within < lifecycle.LeastPowerOffTime {
+		return cli.Usagef("--within %s leaves pods no time to stop: give at least %s", within, lifecycle.LeastPowerOffTime)
 	}
 	if stored, _ := t.disk.Load(); !c.IsSet("node") && stored.Node != nil { // The daemon sets aside one that cannot be read.
 		t.store.Node, t.node = stored.Node.Name, stored.Node.Name
@@ -45,10 +41,7 @@ func runPowerOff(c *urfave.Context, t target, machine *lifecycle.Machine) error 
 	if err := t.requireHere("this one would be powered off"); err != nil {
 		return err
 	}
-	_, err := machine.Do(c.Context, state.Request{
-		Kind: lifecycle.PowerOff, Why: "an operator asked for a power-off in place",
-		Deadline: now + within - forcedPart, StopBy: now + within*3/4,
-	})
+	_, err := machine.Do(c.Context, lifecycle.PowerOffWithin(now, within))
 	if err != nil {
 		return err
 	}

@@ -21,7 +21,7 @@ import (
 func rebootCommand() *urfave.Command {
 	return &urfave.Command{
 		Name:  "reboot",
-		Usage: "take a slot in the fleet lock, drain, and reboot",
+		Usage: "pass the gates, take a slot in the fleet lock, drain, and reboot",
 		Description: `A drain that is blocked backs out: the node is uncordoned, the slot is given back, and the
 command exits 1. After the reboot, 'slipway lock return' gives the slot back. For another
 machine's Node it needs --reboot-command.
@@ -32,16 +32,14 @@ The next try asks the pods that blocked first, and evicts no other while they bl
 Examples:
   slipway reboot
   slipway reboot --if-needed --window 'Sat,Sun 02:00-05:00' --time-zone Europe/Berlin`,
-		Flags: departureFlags(append(workFlags(),
+		Flags: departureFlags(append(rebootFlags(),
 			&urfave.BoolFlag{Name: "ignore-work", Usage: "let no pod postpone this reboot"},
-			&urfave.BoolFlag{Name: "if-needed", Usage: "only for a new kernel, initrd, modules or arguments, or if /run/reboot-required exists"},
+			&urfave.BoolFlag{Name: "ignore-own-gates", Usage: "let no gate command or alert hold this reboot"},
+			&urfave.BoolFlag{Name: "if-needed", Usage: "only for a new kernel, initrd, modules, arguments, Kubernetes or etcd, or if /run/reboot-required exists"},
 			cli.ListFlag("window", "begin only within `'[DAYS] HH:MM-HH:MM'`"),
 			&urfave.StringFlag{Name: "time-zone", Value: "Local", Usage: "read the windows in `ZONE`"},
-			cli.DurationFlag("lock-timeout", "give up on a slot after `TIME`", time.Hour),
 			cli.DurationFlag("drain-timeout", "back out of the drain after `TIME`", defaultDrainTimeout),
 			deleteFlag(daemon.DeleteTerminating, "the daemon's own =`POLICY`, so that the lock knows whether the Node will be absent"),
-			&urfave.StringFlag{Name: "reboot-command", DefaultText: "ask logind", Usage: "reboot by the shell `COMMAND`"},
-			&urfave.StringFlag{Name: "root", Value: "/", Hidden: true},
 		)...),
 		Action: withMachine(strict, runReboot),
 	}
@@ -58,12 +56,15 @@ func runReboot(c *urfave.Context, t target, machine *lifecycle.Machine) error {
 	if c.Bool("ignore-work") {
 		machine.Work = drain.Work{}
 	}
+	if c.Bool("ignore-own-gates") {
+		machine.Gates.Commands, machine.Gates.Alerts = nil, nil
+	}
 	if t.locate(nil); c.Bool("if-needed") {
 		if err := t.requireHere("--if-needed looks at this machine's system"); err != nil {
 			return err
 		}
 	}
-	need, err := rebootNeed(c, t)
+	need, err := rebootNeed(c, t, machine)
 	switch {
 	case err != nil:
 		return err
@@ -145,7 +146,7 @@ func lockDeadline(c *urfave.Context) (time.Time, bool, error) {
 	return deadline, open || len(windows) == 0, nil
 }
 
-func rebootNeed(c *urfave.Context, t target) (reboot.Need, error) {
+func rebootNeed(c *urfave.Context, t target, machine *lifecycle.Machine) (reboot.Need, error) {
 	view, err := t.store.View()
 	if err != nil || !c.Bool("if-needed") {
 		return reboot.Need{Reason: "an operator asked for a reboot"}, err
@@ -153,9 +154,13 @@ func rebootNeed(c *urfave.Context, t target) (reboot.Need, error) {
 	if t.store.HasLeft() {
 		return reboot.Need{}, nil
 	}
-	need, err := reboot.Needed(c.String("root"))
-	if last := view.Departure; need.Goal != "" && last != nil && last.Goal == need.Goal && last.BootID != view.BootID && !last.Stayed {
-		err = fmt.Errorf("%s, but the last reboot did not bring it: check the boot loader's default entry, then run 'slipway reboot'", need.Reason)
+	systems, err := machine.Systems.Survey()
+	switch rejection := view.Generations.Rejection(systems.Next); {
+	case err != nil:
+	case rejection != nil && systems.Need.Reason != "":
+		err = lifecycle.Rejected(rejection)
+	case lifecycle.Missed(view, systems):
+		err = fmt.Errorf("%s, but the last reboot did not bring it: check the boot loader's default entry, then run 'slipway reboot'", systems.Need.Reason)
 	}
-	return need, err
+	return systems.Need, err
 }

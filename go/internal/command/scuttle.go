@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -13,8 +14,10 @@ import (
 
 	"slipway/internal/cli"
 	"slipway/internal/daemon"
+	"slipway/internal/daemon/agent"
 	"slipway/internal/daemon/metrics"
 	"slipway/internal/daemon/notice"
+	"slipway/internal/fleet/member"
 	"slipway/internal/lifecycle"
 	"slipway/internal/lifecycle/state"
 )
@@ -30,7 +33,7 @@ With --shutdown-only, only a shutdown or a cloud notice does.
 Examples:
   slipway scuttle --shutdown-only --delete=terminating --kubelet-unit kubelet.service
   slipway scuttle -platform=aws -delete=false`,
-		Flags: departureFlags(
+		Flags: departureFlags(append(rebootFlags(),
 			&urfave.BoolFlag{Name: "uncordon", Value: true, Usage: "lift the last departure's cordon once the node is Ready"},
 			&urfave.BoolFlag{Name: "drain", Value: true, Usage: "cordon the node and evict its pods when it leaves"},
 			deleteFlag(daemon.DeleteAlways, "delete the Node, with =`WHEN`: true, false, or terminating for when the provider ends the machine"),
@@ -44,7 +47,9 @@ Examples:
 			cli.InCategory(cloud, cli.DurationFlag("notice-lead", "act on an event `TIME` before it, or --drain-timeout if that is longer", 15*time.Minute)),
 			&urfave.StringFlag{Category: cloud, Name: "metadata-url", DefaultText: "the platform's", Usage: "the metadata service's base `URL`"},
 			&urfave.BoolFlag{Category: cloud, Name: "rebalance", Usage: "also drain on AWS's advice that a spot instance is at risk"},
-		),
+			cli.ListFlag("accept-request", "let slipway-fleet ask for `WORD`: reboot or power-off"),
+			powerOffCommandFlag(),
+		)...),
 		Action: withMachine(lenient, runScuttle),
 	}
 }
@@ -61,6 +66,10 @@ func runScuttle(c *urfave.Context, t target, machine *lifecycle.Machine) error {
 		return cli.Usagef("%w", err)
 	}
 	notices, err := noticeOptions(c, t)
+	if err != nil {
+		return err
+	}
+	accepts, err := acceptedRequests(c, t)
 	if err != nil {
 		return err
 	}
@@ -81,6 +90,7 @@ func runScuttle(c *urfave.Context, t target, machine *lifecycle.Machine) error {
 		Drain: c.Bool("drain"), Delete: daemon.DeletePolicy(c.String("delete")),
 		DrainTimeout: c.Duration("drain-timeout"), ShutdownOnly: c.Bool("shutdown-only"),
 		PowerOffLimit: cmp.Or(c.Duration("power-off-limit"), notice.PowerOffLimit(c.String("platform"))),
+		Agent:         agent.Config{Version: cli.Version, Accepts: accepts, LockTimeout: c.Duration("lock-timeout"), DrainTimeout: c.Duration("drain-timeout")},
 	}
 	if t.lostSetting(c, "delete") {
 		config.Delete = daemon.DeleteNever
@@ -92,7 +102,9 @@ func runScuttle(c *urfave.Context, t target, machine *lifecycle.Machine) error {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(c.Context))
 	defer cancel()
 	if metricsAddress != "" {
-		server := metrics.New(metricsAddress, t.store, cli.Version, system.Inhibiting)
+		server := metrics.New(metricsAddress, metrics.Sources{
+			Version: cli.Version, Store: t.store, Inhibiting: system.Inhibiting, Systems: machine.Systems.Survey, Certificate: t.client.Certificate,
+		})
 		notices.Failed = server.CountMetadataFailure
 		background.Go(func() { server.Serve(ctx) })
 	}
@@ -102,6 +114,22 @@ func runScuttle(c *urfave.Context, t target, machine *lifecycle.Machine) error {
 		background.Go(func() { notice.Watch(ctx, notices, changes) })
 	}
 	return daemon.Run(c.Context, config)
+}
+
+// acceptedRequests is none if a setting is lost, as `slipway reboot` would refuse then.
+func acceptedRequests(c *urfave.Context, t target) (accepts []member.Word, err error) {
+	for _, text := range cli.List(c, "accept-request") {
+		word, err := member.ParseAccepted(text)
+		if err != nil {
+			return nil, cli.Usagef("--accept-request: %w", err)
+		}
+		accepts = append(accepts, word)
+	}
+	if len(accepts) > 0 && slices.ContainsFunc(t.settings.Faults, func(f cli.Fault) bool { return f.Concerns(c) }) {
+		slog.Warn("Taking no request of slipway-fleet until " + t.settings.Path + " is mended, and the daemon restarted")
+		return nil, nil
+	}
+	return accepts, nil
 }
 
 func noticeOptions(c *urfave.Context, t target) (notice.Options, error) {

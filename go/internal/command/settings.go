@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
@@ -20,6 +19,7 @@ import (
 	"slipway/internal/cli"
 	"slipway/internal/cli/duration"
 	"slipway/internal/daemon/metrics"
+	"slipway/internal/fleet/member"
 	"slipway/internal/fleet/reboot"
 	"slipway/internal/lifecycle"
 	"slipway/internal/lifecycle/drain"
@@ -59,6 +59,11 @@ func readSettings(path string) *cli.Settings {
 		"power-off-limit": checkPowerOffLimit,
 		"postpone-for":    parses(drain.ParseSelector),
 		"hook":            parses(parseHook),
+		"accept-request":  parses(member.ParseAccepted),
+		"etcd-endpoint":   parses(parseURL),
+		"prometheus-url":  parses(parseURL),
+		"ignore-alerts":   parses(parsePattern),
+		"only-alerts":     parses(parsePattern),
 		"window":          parses(reboot.ParseWindow),
 		"time-zone":       parses(time.LoadLocation),
 		"metrics-address": parses(metrics.ParseAddress),
@@ -109,8 +114,8 @@ func checkInPlace(text string) error {
 }
 
 func checkPowerOffLimit(text string) error {
-	if limit, _ := duration.Parse(text); limit > 0 && limit < leastPowerOffTime {
-		return fmt.Errorf("a --power-off-limit of %s leaves pods no time to stop: give at least %s", limit, leastPowerOffTime)
+	if limit, _ := duration.Parse(text); limit > 0 && limit < lifecycle.LeastPowerOffTime {
+		return fmt.Errorf("a --power-off-limit of %s leaves pods no time to stop: give at least %s", limit, lifecycle.LeastPowerOffTime)
 	}
 	return nil
 }
@@ -130,7 +135,7 @@ func checkLockSlots(text string) error {
 }
 
 func checkMetadataURL(text string) error {
-	if base, err := url.Parse(text); err != nil || base.Host == "" || (base.Scheme != "http" && base.Scheme != "https") {
+	if _, err := parseURL(text); err != nil {
 		return fmt.Errorf("--metadata-url %q is no base address: write it like http://127.0.0.1:1338", text)
 	}
 	return nil

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"slipway/internal/daemon/agent"
 	"slipway/internal/daemon/notice"
 	"slipway/internal/host/logonce"
 	"slipway/internal/host/retry"
@@ -39,6 +40,7 @@ type Config struct {
 	Machine   *lifecycle.Machine
 	Init      Init
 	Sandboxes Sandboxes
+	Agent     agent.Config
 	// CheckKubeconfig says why the cluster cannot be asked, if it cannot.
 	CheckKubeconfig func() error
 	// SetAside moves an unreadable state file out of the way, and returns its new path.
@@ -231,7 +233,7 @@ const idleStatus = "Waiting for a shutdown"
 func (d *daemon) updateStatus(view state.View) {
 	ours := view.Find(func(r *state.Request) bool { return !r.Over && r.Forced })
 	switch {
-	case len(d.running) > 0:
+	case len(d.running) > 0 || slices.ContainsFunc(view.Standing(), func(r *state.Request) bool { return r.Asked != "" && !r.Lasting }):
 		d.status = ""
 	case len(ours) == 0:
 		d.showStatus(idleStatus)

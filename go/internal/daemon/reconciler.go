@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
+	"slipway/internal/daemon/agent"
 	"slipway/internal/host/logonce"
 	"slipway/internal/host/retry"
 	"slipway/internal/kube"
@@ -43,7 +44,9 @@ func (d *daemon) reconcile(ctx context.Context) {
 	}
 	d.workers.Go(func() { r.clearReplaced(ctx) })
 
-	updates := d.Machine.Cluster.FollowNode(ctx, idlePace)
+	nodes := make(chan *corev1.Node, 1)
+	d.workers.Go(func() { agent.Run(ctx, d.Agent, d.Machine, nodes) })
+	updates := d.share(ctx, d.Machine.Cluster.FollowNode(ctx, idlePace), nodes)
 	backoff := func() func() time.Duration { return retry.Backoff(time.Second, idlePace.MaxBackoff) }
 	var node *corev1.Node
 	var again <-chan time.Time
@@ -70,6 +73,9 @@ func (d *daemon) reconcile(ctx context.Context) {
 			again, pauses = nil, backoff()
 			r.log.Reset()
 		case ctx.Err() != nil:
+		case errors.Is(err, lifecycle.ErrTogether): // That keeps its own time.
+			again = time.After(0)
+			r.log.Info("Waiting, since " + err.Error())
 		case apierrors.IsConflict(err) || errors.As(err, new(*lifecycle.CheckError)): // That has been reported.
 			again = time.After(pauses())
 		default:
@@ -77,6 +83,33 @@ func (d *daemon) reconcile(ctx context.Context) {
 			r.log.Warn(err.Error())
 		}
 	}
+}
+
+// share gives the agent the latest Node at once, while the reconciler may be busy with a check.
+func (d *daemon) share(ctx context.Context, from <-chan kube.Update[*corev1.Node], latest chan *corev1.Node) <-chan kube.Update[*corev1.Node] {
+	updates := make(chan kube.Update[*corev1.Node], 256)
+	d.workers.Go(func() {
+		for ctx.Err() == nil {
+			var update kube.Update[*corev1.Node]
+			select {
+			case <-ctx.Done():
+				return
+			case update = <-from:
+			}
+			if update.Err == nil {
+				select {
+				case <-latest:
+				default:
+				}
+				latest <- kube.Current(update)
+			}
+			select {
+			case <-ctx.Done():
+			case updates <- update:
+			}
+		}
+	})
+	return updates
 }
 
 func (r *reconciler) reconcileOnce(ctx context.Context, node *corev1.Node) error {

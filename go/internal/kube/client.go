@@ -21,6 +21,8 @@ const (
 type Client struct {
 	// PluginRunner, if set, is a command that runs the kubeconfig's credential plugin, given as its arguments.
 	PluginRunner []string
+	// Context, if set, is used in place of the kubeconfig's current one.
+	Context string
 
 	kubeconfig, node string
 	lastContact      atomic.Pointer[time.Time]
@@ -35,7 +37,7 @@ type Client struct {
 }
 
 // New returns a client for a kubeconfig, or a list of them as in $KUBECONFIG. An empty path means the pod's
-// service account.
+// service account. An operator's client has no node.
 func New(kubeconfig, node string) *Client { return &Client{kubeconfig: kubeconfig, node: node} }
 
 // Load is New and Check.

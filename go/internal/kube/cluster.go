@@ -20,9 +20,11 @@ type Cluster interface {
 	NodeName() string
 	Lookup(ctx context.Context, name string) (Lookup, error)
 	UpdateNode(ctx context.Context, from, to *corev1.Node) (*corev1.Node, error)
+	UpdateNodeStatus(ctx context.Context, from, to *corev1.Node) (*corev1.Node, error)
 	DeleteNode(ctx context.Context, node *corev1.Node) error
 	FollowNode(ctx context.Context, pace Pace) <-chan Update[*corev1.Node]
 	SomeNodes(ctx context.Context) (*corev1.NodeList, error)
+	EachNode(ctx context.Context, visit func(*corev1.Node)) error
 
 	Pods(ctx context.Context) ([]corev1.Pod, error)
 	FollowPods(ctx context.Context, pace Pace) <-chan Update[*corev1.Pod]
@@ -35,6 +37,8 @@ type Cluster interface {
 	ConfigMap(ctx context.Context, namespace, name string) (*corev1.ConfigMap, error)
 	UpdateConfigMap(ctx context.Context, object *corev1.ConfigMap) error
 
+	Server() string
+	Version(ctx context.Context) (string, error)
 	Serving(ctx context.Context) bool
 	LastContact() time.Time
 	ServerTime() time.Time

@@ -45,7 +45,7 @@ func (s stamps) changed() bool {
 func (c *Client) readConfig() (*rest.Config, stamps, error) {
 	files := stamps{}
 	files.add(filepath.SplitList(c.kubeconfig)...)
-	config, err := loadConfig(c.kubeconfig)
+	config, err := c.loadConfig()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -57,7 +57,11 @@ func (c *Client) readConfig() (*rest.Config, stamps, error) {
 	return config, files, nil
 }
 
-func loadConfig(kubeconfig string) (*rest.Config, error) {
+func (c *Client) loadConfig() (*rest.Config, error) {
+	kubeconfig, whose := c.kubeconfig, "kubelet's"
+	if c.node == "" {
+		whose = "yours"
+	}
 	if kubeconfig == "" {
 		config, err := rest.InClusterConfig()
 		if err != nil {
@@ -67,15 +71,15 @@ func loadConfig(kubeconfig string) (*rest.Config, error) {
 	}
 	paths := filepath.SplitList(kubeconfig)
 	if _, err := os.Stat(kubeconfig); err != nil && len(paths) == 1 {
-		return nil, fmt.Errorf("cannot read the kubeconfig: %w: pass kubelet's with --kubeconfig", err)
+		return nil, fmt.Errorf("cannot read the kubeconfig: %w: pass %s with --kubeconfig", err, whose)
 	}
 	if err := textfile.CheckSize(paths...); err != nil {
-		return nil, fmt.Errorf("the kubeconfig %w: pass kubelet's with --kubeconfig", err)
+		return nil, fmt.Errorf("the kubeconfig %w: pass %s with --kubeconfig", err, whose)
 	}
 	file, err := (&clientcmd.ClientConfigLoadingRules{Precedence: paths}).Load()
 	var config *rest.Config
 	if err == nil {
-		config, err = clientcmd.NewDefaultClientConfig(*file, nil).ClientConfig()
+		config, err = clientcmd.NewDefaultClientConfig(*file, &clientcmd.ConfigOverrides{CurrentContext: c.Context}).ClientConfig()
 	}
 	if clientcmd.IsEmptyConfig(err) {
 		err = errors.New("it names no cluster")

@@ -50,9 +50,13 @@ func (c *Client) FollowPods(ctx context.Context, pace Pace) <-chan Update[*corev
 
 // FollowNode lists and watches the Node until the context ends.
 func (c *Client) FollowNode(ctx context.Context, pace Pace) <-chan Update[*corev1.Node] {
+	return c.followNodes(ctx, pace, "metadata.name="+c.node)
+}
+
+func (c *Client) followNodes(ctx context.Context, pace Pace, selector string) <-chan Update[*corev1.Node] {
 	nodes := func(api *connection) collection[*corev1.NodeList] { return api.core.Nodes() }
 	return follow(ctx, pace, func(period time.Duration, send func(Update[*corev1.Node])) error {
-		return listAndWatch(ctx, c, nodes, "metadata.name="+c.node, period, send)
+		return listAndWatch(ctx, c, nodes, selector, period, send)
 	})
 }
 

@@ -12,7 +12,7 @@ var defaultPorts = map[string]string{"http": "80", "https": "443", "socks5": "10
 // FirstHop returns where a client with a kubeconfig connects to: the API server, or else the proxy that
 // the kubeconfig or the environment names for it.
 func FirstHop(kubeconfig string) (host, port string, err error) {
-	config, err := loadConfig(kubeconfig)
+	config, err := New(kubeconfig, "node").loadConfig()
 	if err != nil {
 		return "", "", err
 	}

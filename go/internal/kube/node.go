@@ -104,6 +104,15 @@ func (c *Client) SomeNodes(ctx context.Context) (*corev1.NodeList, error) {
 // UpdateNode writes what differs between the Node as it was read and a changed copy, and returns the result.
 // It fails with a conflict if the Node has changed since it was read.
 func (c *Client) UpdateNode(ctx context.Context, from, to *corev1.Node) (*corev1.Node, error) {
+	return c.patchNode(ctx, from, to)
+}
+
+// UpdateNodeStatus is UpdateNode for conditions and annotations.
+func (c *Client) UpdateNodeStatus(ctx context.Context, from, to *corev1.Node) (*corev1.Node, error) {
+	return c.patchNode(ctx, from, to, "status")
+}
+
+func (c *Client) patchNode(ctx context.Context, from, to *corev1.Node, subresource ...string) (*corev1.Node, error) {
 	unversioned := *from
 	unversioned.ResourceVersion = "" // So the patch has it.
 	before, beforeErr := json.Marshal(unversioned)
@@ -113,7 +122,7 @@ func (c *Client) UpdateNode(ctx context.Context, from, to *corev1.Node) (*corev1
 		return nil, err
 	}
 	return ask(ctx, c, func(ctx context.Context, api *connection) (*corev1.Node, error) {
-		return api.core.Nodes().Patch(ctx, c.node, types.StrategicMergePatchType, patch, metav1.PatchOptions{FieldManager: Manager})
+		return api.core.Nodes().Patch(ctx, from.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{FieldManager: Manager}, subresource...)
 	})
 }
 

@@ -3,12 +3,12 @@ package lifecycle
 import (
 	"context"
 	"log/slog"
-	"slices"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"slipway/internal/fleet/member"
 	"slipway/internal/host/boot"
 	"slipway/internal/host/shell"
 	"slipway/internal/kube"
@@ -23,6 +23,7 @@ type Machine struct {
 	Store    *state.Store
 	Cluster  kube.Cluster
 	Host     Host
+	Systems  Systems
 	Boot     boot.Boot
 	Notifier interface{ Notify(notify.Event) }
 
@@ -32,8 +33,9 @@ type Machine struct {
 // Settings are the operator's choices.
 type Settings struct {
 	Rules drain.Rules
-	// Work postpones a reboot.
-	Work drain.Work
+	// Work postpones a reboot, and Gates hold one.
+	Work  drain.Work
+	Gates Gates
 	// DrainDelay is the time that load balancers get to let go of the node, before the first eviction.
 	DrainDelay time.Duration
 	Hooks      []Hook
@@ -83,17 +85,8 @@ func (m *Machine) note(err error) {
 	}
 }
 
-var controlPlaneLabels = []string{
-	"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master", "node-role.kubernetes.io/etcd",
-}
-
-// IsControlPlane reports whether a Node's labels make it part of the control plane or of etcd.
-func IsControlPlane(node *corev1.Node) bool {
-	return slices.ContainsFunc(controlPlaneLabels, func(label string) bool {
-		_, has := node.Labels[label]
-		return has
-	})
-}
+// IsControlPlane reports whether a Node is part of the control plane or of etcd, by its labels or its daemon's word.
+func IsControlPlane(node *corev1.Node) bool { return member.Of(node).IsControlPlane() }
 
 func idsOf(requests []*state.Request) (ids []string) {
 	for _, request := range requests {

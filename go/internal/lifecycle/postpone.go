@@ -53,5 +53,5 @@ func (r *run) yieldToWork(ctx context.Context) error {
 
 // ForgetReboot drops what is remembered of a reboot that is no longer needed.
 func (m *Machine) ForgetReboot() error {
-	return errors.Join(m.Store.SetPostponement(nil), m.Store.SetSetback(nil))
+	return errors.Join(m.Store.SetPostponement(nil), m.Store.SetSetback(nil), m.Store.SetHeld(""))
 }

@@ -4,10 +4,23 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"slipway/internal/host/shell"
 	"slipway/internal/lifecycle/state"
 )
+
+// LeastPowerOffTime leaves pods some time to stop.
+const LeastPowerOffTime = 20 * time.Second
+
+// PowerOffWithin returns the request for a power-off in place that is over within a time from an uptime.
+func PowerOffWithin(now, within time.Duration) state.Request {
+	const forcedPart = 5 * time.Second
+	return state.Request{
+		Kind: PowerOff, Why: "an operator asked for a power-off in place",
+		Deadline: now + within - forcedPart, StopBy: now + within*3/4,
+	}
+}
 
 // powerOff lets the request stand first, since the shutdown ends this process too.
 func (r *run) powerOff(ctx context.Context) (err error) {

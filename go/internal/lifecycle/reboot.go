@@ -24,14 +24,19 @@ func (r *run) reboot(ctx context.Context) error {
 		slog.Info("The machine is going down already")
 		return nil
 	}
+	return r.askForReboot(ctx, r.rebootLimit())
+}
+
+// askForReboot gives a reboot command some time.
+func (m *Machine) askForReboot(ctx context.Context, limit time.Duration) error {
 	slog.Info("Rebooting")
-	if r.RebootCommand == "" {
-		if err := r.Host.Reboot(ctx); err != nil {
+	if m.RebootCommand == "" {
+		if err := m.Host.Reboot(ctx); err != nil {
 			return fmt.Errorf("logind will not reboot: %w: run this as root, and see 'systemd-inhibit --list'", err)
 		}
 		return nil
 	}
-	if err := r.Host.Shell(ctx, shell.Command{Line: r.RebootCommand, Timeout: r.rebootLimit(), Foreground: true}); err != nil {
+	if err := m.Host.Shell(ctx, shell.Command{Line: m.RebootCommand, Timeout: limit, Foreground: true}); err != nil {
 		return fmt.Errorf("--reboot-command failed: %w", err)
 	}
 	return nil

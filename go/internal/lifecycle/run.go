@@ -43,6 +43,13 @@ type run struct {
 	survey   *drain.Survey
 	progress drain.Progress
 	logged   time.Duration
+	// heldAt is the last gate that held it, and warnings are those that the gates have given.
+	heldAt   string
+	warnings []string
+	// indispensable says that other nodes have no API server without this one.
+	indispensable bool
+	// controlPlane says that the gates have found it to be one.
+	controlPlane bool
 	// overruled tells of work that no longer postpones it.
 	overruled logonce.Logger
 }
@@ -133,7 +140,9 @@ func (r *run) join() error {
 		return nil
 	}
 	first, err := r.Store.Join(r.id)
-	r.note(err)
+	if r.note(err); r.sequence.endsInBoot {
+		r.note(r.Store.SetHeld(""))
+	}
 	if _, err := r.read(opening); err != nil {
 		return err
 	}

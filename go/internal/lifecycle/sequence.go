@@ -18,9 +18,10 @@ const (
 	Notice      state.Kind = "notice"      // A provider's warning that it will take the machine.
 	Advice      state.Kind = "advice"      // A provider's guess that it may.
 	Drain       state.Kind = "drain"       // `slipway drain`
-	Reboot      state.Kind = "reboot"      // `slipway reboot`
+	Reboot      state.Kind = "reboot"      // `slipway reboot`, and `slipway-fleet roll`
 	Leave       state.Kind = "leave"       // `slipway leave`
 	PowerOff    state.Kind = "power-off"   // `slipway power-off`
+	Down        state.Kind = "down"        // `slipway-fleet down`, which then asks for a PowerOff.
 	Maintenance state.Kind = "maintenance" // `slipway lock take`
 )
 
@@ -49,17 +50,25 @@ var leaving = map[state.Kind]sequence{
 	Reboot: {
 		Traits: state.Traits{Trigger: state.Reboot}, endsInBoot: true, backsOff: true,
 		steps: []step{
-			yieldToWork, backOff, awaitSlot, yieldToWork,
-			hooksBeforeCordon, cordonNode, awaitBalancers, evictPods, hooksAfterDrain, confirmEmpty, renewSlot, rebootMachine,
+			yieldToWork, backOff, awaitGates, awaitSlot, recheckGates, yieldToWork,
+			hooksBeforeCordon, cordonNode, awaitBalancers, evictPods, hooksAfterDrain, confirmEmpty,
+			renewSlot, confirmSpare, rebootMachine,
 		},
 	},
 	Leave: {
 		Traits: state.Traits{Trigger: state.Leave, Held: true, ForGood: true}, movesAll: true,
-		steps: []step{hooksBeforeCordon, cordonNode, awaitBalancers, evictPods, hooksAfterDrain, confirmEmpty, deleteNode, stopKubelet},
+		steps: []step{
+			requireQuorum,
+			hooksBeforeCordon, cordonNode, awaitBalancers, evictPods, hooksAfterDrain, confirmEmpty, deleteNode, stopKubelet,
+		},
 	},
 	PowerOff: {
 		Traits: state.Traits{Trigger: state.Shutdown, Forced: true, Abrupt: true},
 		steps:  []step{powerOffMachine},
+	},
+	Down: {
+		Traits: state.Traits{Trigger: state.Down, Lasting: true}, movesAll: true,
+		steps: []step{hooksBeforeCordon, cordonNode},
 	},
 	Maintenance: {
 		steps: []step{awaitSlot, keepSlot},
@@ -74,6 +83,7 @@ var returning = []func(*settlement, context.Context) error{
 	(*settlement).awaitReady,
 	hooksAfterDrain.undo,
 	(*settlement).passUncordonChecks,
+	(*settlement).awaitOthers,
 	cordonNode.undo,
 	hooksBeforeCordon.undo,
 	awaitSlot.undo,
@@ -92,6 +102,10 @@ var afterBoot = []func(*slotReturn, context.Context) error{
 var (
 	yieldToWork = step{name: "work", stage: queueing, run: (*run).yieldToWork}
 	backOff     = step{name: "back-off", stage: queueing, run: (*run).backOff}
+
+	awaitGates    = step{name: "gates", stage: queueing, run: (*run).awaitGates}
+	recheckGates  = step{name: "gates", stage: queueing, run: (*run).recheckGates}
+	requireQuorum = step{name: "quorum", stage: queueing, run: (*run).requireQuorum}
 
 	awaitSlot = step{
 		name: "slot", stage: queueing,
@@ -129,7 +143,8 @@ var (
 		name: "confirm", stage: working, only: (*run).needsConfirming,
 		run: (*run).confirmEmpty,
 	}
-	deleteNode = step{ // It stores its debt itself, once the Node is found empty.
+	confirmSpare = step{name: "spare", stage: working, only: func(r *run) bool { return r.controlPlane }, run: (*run).confirmSpare}
+	deleteNode   = step{ // It stores its debt itself, once the Node is found empty.
 		name: "delete", stage: working, phase: state.Deleting, only: (*run).deletes,
 		run: (*run).delete, undo: (*settlement).restoreNode,
 	}

@@ -39,9 +39,17 @@ func (r *run) awaitSlot(ctx context.Context) error {
 		err = fmt.Errorf("%w: the rollout stands still until a holder is back; free one that never will be with 'slipway lock release --holder NAME'", err)
 	}
 	if r.sequence.endsInBoot {
-		r.Notifier.Notify(notify.Event{Reason: "RebootBlocked", Warning: true, Quiet: true, First: true, Message: fmt.Sprintf("Node %s cannot reboot: %v", r.name(), err)})
+		r.tellBlocked(err)
 	}
 	return err
+}
+
+// tellBlocked is for a reboot that never got to its departure.
+func (r *run) tellBlocked(cause error) {
+	_ = r.Store.SetHeld(cause.Error()) // Only the fleet's view of the node would miss it.
+	r.Notifier.Notify(notify.Event{
+		Reason: "RebootBlocked", Warning: true, Quiet: true, First: true, Message: fmt.Sprintf("Node %s cannot reboot: %v", r.name(), cause),
+	})
 }
 
 // trySlot waits for a slot for at most half of a shutdown's time, and then goes on without.
@@ -82,6 +90,9 @@ func (r *run) claim(ctx context.Context) (lock.Claim, error) {
 		Purpose:      lock.Purpose{For: lock.Reboot, Request: r.id},
 		DeletesNode:  r.request.Delete || (r.sequence.endsInBoot && r.ShutdownDeletes),
 		DespitePause: r.request.Forced,
+		// A desk that renews its slot has drained the node already.
+		AfterControlPlanes: r.sequence.endsInBoot && r.request.Departure == 0,
+		Alone:              r.indispensable,
 	}
 	if r.request.Trigger == "" {
 		claim.Purpose.For = lock.Maintenance
@@ -97,7 +108,7 @@ func (r *run) claim(ctx context.Context) (lock.Claim, error) {
 				return err
 			}
 			if claim.Purpose.BootID = r.bootOf(node); r.ControlPlane || IsControlPlane(node) {
-				claim.Group, claim.Slots, claim.DeletesNode = lock.ControlPlaneGroup, 1, false
+				claim.Group, claim.Slots, claim.DeletesNode, claim.AfterControlPlanes = lock.ControlPlaneGroup, 1, false, false
 			}
 			return nil
 		})

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,30 +29,42 @@ type slotReturn struct {
 func (m *Machine) ReturnSlot(ctx context.Context) error {
 	var log logonce.Logger
 	// An API server that has just started refuses for a moment, and one without the manifest for long.
-	refused, refusals := false, retry.Backoff(healthInterval, time.Minute)
-	pauses := func() time.Duration {
-		if refused {
-			return refusals()
-		}
-		return healthInterval
-	}
-	err := retry.Do(ctx, pauses, func(ctx context.Context) error {
+	refusals := retry.Backoff(healthInterval, time.Minute)
+	watching, stop := context.WithCancel(ctx)
+	defer stop()
+	changes := m.Store.Watch(watching)
+	var last error
+	for ctx.Err() == nil {
 		err := m.tryReturnSlot(ctx)
-		if refused = errors.Is(err, lock.ErrUnusable); err == nil {
+		if err == nil {
 			return nil
+		}
+		if ctx.Err() == nil || last == nil {
+			last = err
 		}
 		if ctx.Err() == nil {
 			log.Info("Any slot in the fleet lock is kept for now: " + err.Error())
 		}
-		return errors.New(err.Error()) // Even a damaged lock may be mended meanwhile.
-	})
-	if err != nil {
-		return fmt.Errorf("any slot is kept, which stops the rollout: %w: mend that, or run 'slipway lock release'", err)
+		// The daemon stores that it has lifted the cordon, and the next node should not wait for our next look.
+		pause, wake := healthInterval, changes
+		if errors.Is(err, lock.ErrUnusable) {
+			pause, wake = refusals(), nil
+		} else if errors.As(err, new(*CheckError)) {
+			wake = nil
+		}
+		select {
+		case <-ctx.Done():
+		case <-wake:
+		case <-time.After(pause):
+		}
 	}
-	return nil
+	return fmt.Errorf("any slot is kept, which stops the rollout: %w: mend that, or run 'slipway lock release'", cmp.Or(last, ctx.Err()))
 }
 
 func (m *Machine) tryReturnSlot(ctx context.Context) error {
+	if err := m.announceRollback(ctx); err != nil { // The next node must find the fleet paused.
+		return err
+	}
 	record, err := lock.Read(ctx, m.Cluster)
 	if err != nil {
 		return err

@@ -10,8 +10,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"slipway/internal/daemon"
+	"slipway/internal/daemon/agent"
 	"slipway/internal/daemon/notice"
 	"slipway/internal/fleet/lock"
+	"slipway/internal/fleet/member"
+	"slipway/internal/fleet/reboot"
 	"slipway/internal/host/boot"
 	"slipway/internal/host/retry"
 	"slipway/internal/lifecycle"
@@ -51,6 +54,15 @@ type Machine struct {
 	// commands are the shell commands that have begun, in order.
 	commands []string
 
+	// system is the one that it has booted, and next the one that it will.
+	system, next reboot.System
+	deployed     chan struct{}
+	// dead says that nothing switches it on.
+	dead bool
+	// reported is when kubelet last registered, and reportedIn in which boot.
+	reported   time.Time
+	reportedIn int
+
 	account
 }
 
@@ -60,6 +72,8 @@ type Options struct {
 	Delete daemon.DeletePolicy
 	// NoDaemon leaves the commands to themselves.
 	NoDaemon bool
+	Accepts  []member.Word
+	Rollback bool
 }
 
 // The shell commands that a machine knows. Any other does nothing.
@@ -67,6 +81,7 @@ const (
 	RebootCommand = "reboot"
 	Check         = "check"
 	Health        = "health"
+	Gate          = "gate"
 )
 
 // Usual returns the options of a node in the fleet lock, with a hook at each point and a check of each kind.
@@ -85,8 +100,8 @@ func Usual() Options {
 func (w *World) add(name string, options Options) *Machine {
 	options.ShutdownDeletes = options.Delete == daemon.DeleteAlways
 	m := &Machine{Name: name, Options: options, world: w, disk: new(state.Memory), broken: map[string]bool{}, hanging: map[string]bool{}}
-	m.inEffect = map[string]string{}
-	w.machines = append(w.machines, m)
+	m.inEffect, m.next = map[string]string{}, firstSystem
+	w.locked(func() { w.machines = append(w.machines, m) })
 	return m
 }
 
@@ -108,8 +123,13 @@ func (w *World) AddDesk() *Machine {
 const kubeletStartup = 2 * time.Second
 
 func (m *Machine) powerOn(soft bool) {
+	var stays bool
 	m.world.locked(func() {
+		if stays = m.dead || m.up; stays {
+			return
+		}
 		m.boots++
+		m.system, m.chose = m.next, false
 		if m.up = m.world.closing.Err() == nil; soft {
 			m.boot.SoftReboots, m.boot.SoftRebooted = m.boot.SoftReboots+1, time.Now()
 		} else {
@@ -117,7 +137,16 @@ func (m *Machine) powerOn(soft bool) {
 		}
 		m.world.noteLocked("%s boots as %s", m.Name, m.boot.ID())
 	})
+	if stays {
+		return
+	}
+	if m.ControlPlane {
+		m.world.API.Interrupt()
+	}
 	m.StartKubelet()
+	if m.Rollback {
+		m.startRollback()
+	}
 	if !m.NoDaemon {
 		m.startDaemon()
 		m.startReturn()
@@ -128,8 +157,12 @@ func (m *Machine) powerOff() {
 	var running []*Process
 	m.world.locked(func() {
 		running, m.up, m.kubelet, m.inhibited, m.shutdown = slices.Clone(m.running), false, false, false, nil
+		m.wentDown = time.Now()
 		m.world.noteLocked("%s is off", m.Name)
 	})
+	if m.monitor(); m.ControlPlane {
+		m.world.API.Interrupt()
+	}
 	for _, p := range running {
 		p.Kill()
 	}
@@ -161,7 +194,7 @@ func (m *Machine) inThisBoot(delay time.Duration, do func()) {
 // StartKubelet starts kubelet or restarts it, unless the node has left.
 func (m *Machine) StartKubelet() {
 	runs := !m.disk.HasLeft()
-	m.world.locked(func() { m.kubelet = runs })
+	m.world.locked(func() { m.kubelet = runs && !m.lacks(NoKubelet) && !m.lacks(NoNetwork) })
 	m.inThisBoot(kubeletStartup, func() {
 		if !get(m.world, &m.kubelet) {
 			return
@@ -169,6 +202,7 @@ func (m *Machine) StartKubelet() {
 		m.world.API.Register(m.Name, get(m.world, &m.boot).Kernel)
 		if node := m.Node(); node != nil {
 			m.world.locked(func() {
+				m.reported, m.reportedIn = time.Now(), m.boots
 				if m.deletedByAdmin = false; !slices.Contains(m.sandboxes, node.UID) {
 					m.sandboxes = append(m.sandboxes, node.UID)
 				}
@@ -243,6 +277,7 @@ func (m *Machine) startDaemon() {
 		return daemon.Run(ctx, daemon.Config{
 			Machine: p.machine, Init: systemd{p}, Sandboxes: runtime{p}, CheckKubeconfig: func() error { return nil },
 			Drain: true, Delete: m.Delete, DrainTimeout: DrainTimeout, ShutdownOnly: true, Notices: noticed,
+			Agent: agent.Config{Version: "test", Accepts: m.Accepts, LockTimeout: LockTimeout, DrainTimeout: DrainTimeout},
 		})
 	})
 	m.restart(p, boots, time.Second, func() bool { return true }, m.startDaemon)

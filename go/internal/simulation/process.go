@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"slipway/internal/fleet/desk"
 	"slipway/internal/host/boot"
 	"slipway/internal/kube/kubetest"
 	"slipway/internal/lifecycle"
@@ -19,6 +20,7 @@ var errDead = errors.New("the process is dead")
 type Process struct {
 	// Result and Err are set once it has ended by itself.
 	Result lifecycle.Result
+	Rolled desk.Result
 	Err    error
 
 	world *World
@@ -29,6 +31,7 @@ type Process struct {
 	kind    state.Kind
 	began   time.Time
 	machine *lifecycle.Machine
+	client  *kubetest.Client
 	signal  context.CancelFunc
 	ended   chan struct{}
 	// wake is fired when logind has something to say.
@@ -54,6 +57,7 @@ func (m *Machine) start(name string, kind state.Kind, about *Machine, program fu
 	client.Network = func(ctx context.Context, verb kubetest.Verb, send func() error) error {
 		return w.carry(ctx, p, verb, send)
 	}
+	p.client = client
 	w.processes.Store(client, p)
 
 	var current boot.Boot
@@ -73,6 +77,7 @@ func (m *Machine) start(name string, kind state.Kind, about *Machine, program fu
 	}
 	p.machine = &lifecycle.Machine{
 		Settings: settings, Store: &state.Store{Medium: disk{m.disk, p}, Scope: scope}, Cluster: client, Host: host{p}, Boot: current, Notifier: p,
+		Systems: systems{p},
 	}
 	w.activity.Go(func() {
 		defer close(p.ended)

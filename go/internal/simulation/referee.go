@@ -12,6 +12,7 @@ import (
 	"slipway/internal/daemon"
 	"slipway/internal/daemon/notice"
 	"slipway/internal/fleet/lock"
+	"slipway/internal/fleet/member"
 	"slipway/internal/kube"
 	"slipway/internal/kube/kubetest"
 	"slipway/internal/lifecycle"
@@ -52,6 +53,16 @@ type account struct {
 	inEffect map[string]string
 	// checkPassed and healthPassed are the boots in which each check last passed.
 	checkPassed, healthPassed string
+	// askedIn is the boot for which a desk last left a request.
+	askedIn string
+	// wentDown is when it last did, and chose says that this was a reboot by choice.
+	wentDown time.Time
+	chose    bool
+	// evictedBy is the process that last evicted one of its pods.
+	evictedBy *Process
+	// rolledBack are the systems that it has rolled back from, the last in the boot rolledBackIn.
+	rolledBack   []string
+	rolledBackIn int
 }
 
 func (w *World) breach(rule int, format string, args ...any) {
@@ -94,7 +105,7 @@ func (m *Machine) forced() bool {
 // mayDrain reports whether a process has a reason of its own to empty a node.
 func (p *Process) mayDrain() bool {
 	if m := p.about; p == m.daemon {
-		return m.forced() || len(m.notices) > 0 || m.recently(m.advisedUntil)
+		return m.forced() || len(m.notices) > 0 || m.recently(m.advisedUntil) || m.askedIn == m.boot.ID()
 	}
 	return p.kind == lifecycle.Drain || p.kind == lifecycle.Reboot || p.kind == lifecycle.Leave
 }
@@ -110,7 +121,16 @@ func (w *World) judgeWrite(write kubetest.Write) {
 	case kubetest.UpdateLock:
 		w.noteLocked("%s writes the lock: %s %s", p, write.NewData["lock"], write.NewData["slots"])
 		w.judgeLock(p, parseLock(write.Data), parseLock(write.NewData))
+	case kubetest.UpdateStatus:
+		if status := member.StatusOf(write.NewNode); status != nil {
+			w.noteLocked("%s publishes: %s %s %+v", p, status.Activity, status.Detail, status.Answer)
+		}
 	case kubetest.UpdateNode:
+		if p.about.Name != write.Node.Name {
+			w.noteLocked("%s leaves on %s: %s %v", p, write.Node.Name, write.NewNode.Annotations[member.RequestAnnotation], write.NewNode.Spec.Taints)
+			w.wasAsked(write.NewNode)
+			return
+		}
 		w.noteLocked("%s sets the cordon to %t: %v", p, write.NewNode.Spec.Unschedulable, write.NewNode.Annotations["slipway/cordon"])
 		w.judgeCordon(p, write.Node, write.NewNode)
 	case kubetest.DeleteNode:
@@ -118,6 +138,7 @@ func (w *World) judgeWrite(write kubetest.Write) {
 		w.judgeDeletion(p, write)
 	default:
 		w.noteLocked("%s: %s %s", p, write.Verb, write.Pod.Name)
+		p.about.evictedBy = p
 		w.judgePodRemoval(p, write)
 	}
 }
@@ -190,8 +211,11 @@ func hasClaim(pod *corev1.Pod) bool { return len(pod.Spec.Volumes) > 0 }
 
 func (w *World) judgeLock(p *Process, before, after lock.Record) {
 	m := p.about
-	if len(after.Holders) > m.LockSlots {
-		w.breach(10, "%s made %d holders of %d slots", p, len(after.Holders), m.LockSlots)
+	holders := map[string]int{}
+	for _, holder := range after.Holders {
+		if holders[holder.Group]++; holders[holder.Group] > holder.Slots {
+			w.breach(10, "%s made %d holders of %d slots", p, holders[holder.Group], holder.Slots)
+		}
 	}
 	if after.Holder(m.Name) != nil || p.on != m {
 		return
@@ -210,7 +234,7 @@ func (w *World) judgeLock(p *Process, before, after lock.Record) {
 // judgeCommand is told of a shell command that begins.
 func (w *World) judgeCommand(p *Process, line string) {
 	m := p.about
-	if line == Check || line == Health {
+	if line == Check || line == Health || line == Gate {
 		return
 	}
 	slot, pods := m.Slot(), m.Pods()
@@ -219,7 +243,13 @@ func (w *World) judgeCommand(p *Process, line string) {
 	w.noteLocked("%s runs %q", p, line)
 	m.commands = append(m.commands, line)
 	undisturbed := m.released.Before(p.began) && m.upset.Before(p.began) && !p.wasSuspended && (p.on == m || m.retired.Before(p.began))
+	rollsBack := strings.Contains(p.name, "/rollback")
+	if line == RebootCommand && m.ControlPlane && !rollsBack && !p.wasSuspended && m.shutdown == nil {
+		m.chose = true
+		w.judgeSparing(p)
+	}
 	switch {
+	case line == RebootCommand && rollsBack:
 	case line == RebootCommand && undisturbed && (slot == nil || (len(pods) > 0 && !p.machine.Rules.AllInPlace)):
 		w.breach(10, "%s rebooted with the slot %v and the pods %v", p, slot, pods)
 	case line == RebootCommand && slot != nil:
@@ -244,6 +274,7 @@ func (m *Machine) succeeded(p *Process, line string) {
 	switch hook, undoes := strings.CutPrefix(line, "undo "); {
 	case line == Check:
 		m.checkPassed = m.boot.ID()
+	case line == Gate:
 	case line == Health:
 		m.healthPassed = m.boot.ID()
 	case line == m.RebootCommand:

@@ -6,14 +6,18 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"slipway/internal/fleet/lock"
+	"slipway/internal/fleet/member"
 	"slipway/internal/host/retry"
 	"slipway/internal/lifecycle/cordon"
 )
 
 const (
-	// restLimit covers a wait for a slot, a drain, a reboot that never comes, and a boot, several times over.
-	restLimit = 15 * time.Minute
+	// restLimit covers a wait for a slot, a drain, a reboot that never comes, and a boot, several times over, and the
+	// cordon of a `down` that was killed.
+	restLimit = 45 * time.Minute
 	// quietTime is how long a world at rest must ask the API server nothing.
 	quietTime = 30 * time.Second
 )
@@ -96,6 +100,10 @@ func (m *Machine) leftovers(slot *lock.Holder) (left []string) {
 		mark, marked := cordon.Marked(node)
 		held = held || (mark.Held() && node.Spec.Unschedulable)
 		add(marked && !mark.Held(), "has the mark %+v", mark)
+		add(node.Annotations[member.RequestAnnotation] != "" && !m.NoDaemon, "has the request %s", node.Annotations[member.RequestAnnotation])
+		add(!held && slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+			return c.Type != corev1.NodeReady && c.Type != corev1.NodeMaintenancePlanned
+		}), "has the conditions %v", node.Status.Conditions)
 		add(marked && !node.Spec.Unschedulable && !m.NoDaemon, "is out of load balancers")
 		add(!marked && node.Spec.Unschedulable && !isForeign(node), "has a cordon of ours without a mark")
 	}

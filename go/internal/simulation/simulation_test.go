@@ -15,7 +15,7 @@ import (
 )
 
 var (
-	seeds = flag.Uint64("seeds", 500, "how many seeds TestAnyFaultsComeToRestWithTheRulesKept runs")
+	seeds = flag.Uint64("seeds", 500, "how many seeds the faults get; the rolls get a fifth")
 	first = flag.Uint64("first-seed", 0, "the seed that it begins with")
 )
 
@@ -25,6 +25,30 @@ func TestAnyFaultsComeToRestWithTheRulesKept(t *testing.T) {
 			Test(t, seed, func(_ *testing.T, w *World) { w.Play() })
 		})
 	}
+}
+
+func TestAnyRollComesToRestWithTheRulesKept(t *testing.T) {
+	for seed := *first; seed < *first+*seeds/5; seed++ {
+		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
+			Test(t, seed, func(_ *testing.T, w *World) { w.PlayFleet() })
+		})
+	}
+}
+
+// A credential that may not list Nodes leaves the gates blind.
+func TestTheRefereeCatchesABreachOfRule12(t *testing.T) {
+	slog.SetDefault(slog.New(slog.DiscardHandler))
+	caught := false
+	for seed := uint64(0); seed < 1000 && !caught; seed++ {
+		synctest.Test(t, func(*testing.T) {
+			w := New(seed)
+			defer w.Close()
+			w.API.NoListing = true
+			w.PlayFleet()
+			caught = slices.ContainsFunc(w.Breaches(), func(breach string) bool { return strings.HasPrefix(breach, "rule 12: ") })
+		})
+	}
+	assert.True(t, caught)
 }
 
 // Each plants a lifecycle that forgets one kind of thing that it has to undo.

@@ -166,6 +166,9 @@ func (w *World) carry(ctx context.Context, p *Process, verb kubetest.Verb, send 
 	var fails, loses bool
 	w.locked(func() {
 		outage, out, back = w.outage, time.Duration(w.random.IntN(2e7)), time.Duration(w.random.IntN(2e7))
+		if !w.hasQuorum() || p.on.lacks(NoNetwork) {
+			outage = Refusing
+		}
 		fails, loses = w.random.Float64() < w.flakiness, w.random.Float64() < w.flakiness
 		if fails || loses || outage != None {
 			w.disturbed = time.Now()
@@ -183,7 +186,7 @@ func (w *World) carry(ctx context.Context, p *Process, verb kubetest.Verb, send 
 		return errors.Join(errUnreachable, ctx.Err())
 	case outage == Starting:
 		return kubetest.ErrStarting
-	case outage == Refusing || fails || (outage == NodeWrites && (verb == kubetest.UpdateNode || verb == kubetest.DeleteNode)):
+	case outage == Refusing || fails || (outage == NodeWrites && (verb == kubetest.UpdateNode || verb == kubetest.UpdateStatus || verb == kubetest.DeleteNode)):
 		return errUnreachable
 	}
 	err := send()

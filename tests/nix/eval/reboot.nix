@@ -5,8 +5,82 @@ let
     services = { inherit slipway; };
   };
   start = name: config: config.systemd.services.${name}.serviceConfig.ExecStart;
+  typed = config: builtins.fromJSON config.environment.etc."slipway/flags.json".text;
 in
 {
+  "a daemon that reboots on request has the gates" = {
+    module = with' {
+      reboot = {
+        enable = true;
+        acceptRequests = [ "reboot" ];
+        gates.commands = [ "test $(cat /health) = 100%" ];
+        gates.prometheus.url = "http://192.0.2.10:9090";
+        gates.prometheus.ignoreAlerts = "^(A|B)$";
+      };
+    };
+    check =
+      config:
+      lib.all (flag: lib.hasInfix flag (start "scuttle" config)) [
+        ''"--accept-request=reboot"''
+        ''"--gate-command=test $$(cat /health) = 100%%"''
+        ''"--ignore-alerts=^(A|B)$$"''
+      ]
+      && (typed config).prometheus-url == "http://192.0.2.10:9090"
+      && !(config.systemd.services.scuttle.serviceConfig ? SystemCallFilter);
+  };
+
+  "no request is taken, and nothing is rolled back, by default" = {
+    module = with' { reboot.enable = true; };
+    check =
+      config:
+      !lib.hasInfix "--accept-request" (start "scuttle" config)
+      && !(config.systemd.services ? slipway-rollback);
+  };
+
+  "NixOS's etcd is asked, and the system has its versions" = {
+    module = {
+      imports = [ (with' { reboot.enable = true; }) ];
+      services.etcd.enable = true;
+    };
+    check =
+      config:
+      (typed config).etcd-endpoint == "http://127.0.0.1:2379"
+      && lib.hasInfix (builtins.toJSON {
+        etcd = config.services.etcd.package.version;
+        kubelet = config.services.slipway.kubelet.package.version;
+      }) config.system.systemBuilderCommands;
+  };
+
+  "a rollback waits for no network, and boot counting waits for health" = {
+    module = {
+      imports = lib.singleton (with' {
+        reboot.enable = true;
+        reboot.rollback.enable = true;
+      });
+      boot.loader.systemd-boot.enable = true;
+      boot.loader.systemd-boot.bootCounting.enable = true;
+    };
+    check =
+      config:
+      let
+        inherit (config.systemd.services) slipway-boot-check slipway-rollback;
+      in
+      slipway-rollback.after ++ slipway-rollback.wants == [ ]
+      && lib.hasSuffix ''"watch" "--within=600s"'' (start "slipway-rollback" config)
+      && slipway-boot-check.requiredBy == [ "boot-complete.target" ]
+      && slipway-boot-check.before == [ "boot-complete.target" ];
+  };
+
+  "a rollback without the lock" = {
+    module = with' { reboot.rollback.enable = true; };
+    refused = "rollback and acceptRequests need the fleet lock";
+  };
+
+  "alerts without a Prometheus" = {
+    module = with' { reboot.gates.prometheus.onlyAlerts = "Ceph"; };
+    refused = "no server to ask";
+  };
+
   "the daemon, the commands and the timer share one group" = {
     module = with' {
       reboot = {

@@ -33,6 +33,15 @@ let
     TestRebootWithStackedInterfaces.host = ../hosts/stacked.nix;
     TestRebootWithStorage.host = ../hosts/storage.nix;
     TestRestarts.host = ../hosts/worker.nix;
+    TestRollOnNixOS = {
+      host = ./hosts/rolling.nix;
+      generations = [
+        ./hosts/rolling-broken.nix
+        ./hosts/rolling-next.nix
+        ./hosts/rolling-offline.nix
+      ];
+      twoWorkers = true;
+    };
     TestShutdownCalledOff.host = ../hosts/keeper.nix;
     TestShutdownPastLogind.host = ../hosts/worker.nix;
     TestShutdownWithoutTheAPIServer.host = ../hosts/worker.nix;

@@ -5,6 +5,8 @@
   name,
   host,
   generations ? [ ],
+  # Boots `worker2` as well, with the same host.
+  twoWorkers ? false,
   # Prints the scenario's own story, and not the machines' consoles.
   narrate ? false,
 }:
@@ -34,8 +36,31 @@ let
       echo "tests/scenarios has no ${name}" >&2
       exit 1
     fi
-    exec $program -test.timeout=50m -test.run '^${name}$' ${verbosity}
+    exec $program -test.timeout=55m -test.run '^${name}$' ${verbosity}
   '';
+
+  worker = number: {
+    imports = [
+      ../hosts/common
+      host
+    ];
+    lab = { inherit number; };
+    specialisation = lib.genAttrs' generations (
+      file: lib.nameValuePair (nameOf file) { configuration = file; }
+    );
+    services.openssh.enable = true;
+    services.openssh.hostKeys = lib.singleton {
+      type = "ed25519";
+      path = "/etc/ssh/ssh_host_ed25519_key";
+    };
+    users.users.root.openssh.authorizedKeys.keys = [ keys.snakeOilEd25519PublicKey ];
+    environment.systemPackages = [
+      pkgs.cri-tools
+      pkgs.iptables
+      # Scenarios also ask a generation without Slipway for doctor's opinion.
+      (lib.lowPrio (pkgs.callPackage ../../../go/package.nix { }))
+    ];
+  };
 in
 pkgs.testers.runNixOSTest {
   name = "slipway-${name}";
@@ -57,30 +82,12 @@ pkgs.testers.runNixOSTest {
       pkgs.etcd
       pkgs.kubernetes
       runScenario
+      (pkgs.callPackage ../../../go/package.nix { program = "slipway-fleet"; })
     ];
   };
 
-  nodes.worker = {
-    imports = [
-      ../hosts/common
-      host
-    ];
-    specialisation = lib.genAttrs' generations (
-      file: lib.nameValuePair (nameOf file) { configuration = file; }
-    );
-    services.openssh.enable = true;
-    services.openssh.hostKeys = lib.singleton {
-      type = "ed25519";
-      path = "/etc/ssh/ssh_host_ed25519_key";
-    };
-    users.users.root.openssh.authorizedKeys.keys = [ keys.snakeOilEd25519PublicKey ];
-    environment.systemPackages = [
-      pkgs.cri-tools
-      pkgs.iptables
-      # Scenarios also ask a generation without Slipway for doctor's opinion.
-      (lib.lowPrio (pkgs.callPackage ../../../go/package.nix { }))
-    ];
-  };
+  nodes.worker = worker 1;
+  imports = lib.optional twoWorkers { nodes.worker2 = worker 2; };
 
   testScript = lib.optionalString narrate "serial_stdout_off()\n" + builtins.readFile ./scenario.py;
 }

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"slipway/internal/host/retry"
@@ -36,6 +37,12 @@ const (
 
 // ErrUnusable means that the lock is absent, refused or damaged.
 var ErrUnusable = errors.New("cannot use the fleet lock")
+
+// Store is the API server as the lock needs it.
+type Store interface {
+	ConfigMap(ctx context.Context, namespace, name string) (*corev1.ConfigMap, error)
+	UpdateConfigMap(ctx context.Context, object *corev1.ConfigMap) error
+}
 
 // Record is the content of the lock.
 type Record struct {
@@ -152,7 +159,7 @@ func (r Record) write(data map[string]string) error {
 }
 
 // Update changes the lock, writing only if something changed, and returns it. change may be called again.
-func Update(ctx context.Context, cluster kube.Cluster, change func(*Record)) (record Record, err error) {
+func Update(ctx context.Context, cluster Store, change func(*Record)) (record Record, err error) {
 	err = kube.OnConflict(ctx, func() error {
 		object, err := cluster.ConfigMap(ctx, Namespace, Name)
 		if err != nil {
@@ -181,12 +188,12 @@ func Update(ctx context.Context, cluster kube.Cluster, change func(*Record)) (re
 }
 
 // Read returns the lock.
-func Read(ctx context.Context, cluster kube.Cluster) (Record, error) {
+func Read(ctx context.Context, cluster Store) (Record, error) {
 	return Update(ctx, cluster, func(*Record) {})
 }
 
 // Release gives back a node's slot, whatever it is for, and its place in line. It reports whether there was a slot.
-func Release(ctx context.Context, cluster kube.Cluster, node string) (held bool, err error) {
+func Release(ctx context.Context, cluster Store, node string) (held bool, err error) {
 	_, err = Update(ctx, cluster, func(r *Record) {
 		held = r.Holder(node) != nil
 		r.drop(node)

@@ -31,6 +31,9 @@ type Purpose struct {
 	Seconds int `json:"seconds,omitempty"`
 }
 
+// IsReboot reports whether it is for one.
+func (p Purpose) IsReboot() bool { return p.For == Reboot }
+
 // Slot is what the first release does not know of a holder. That drops unknown fields from the key lock, and
 // leaves other keys alone, so this is stored under a key of its own.
 type Slot struct {

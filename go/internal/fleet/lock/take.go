@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"slipway/internal/host/printable"
 	"slipway/internal/host/retry"
 	"slipway/internal/kube"
 )
@@ -36,6 +37,11 @@ const (
 // ErrPaused means that an operator has paused the fleet's reboots.
 var ErrPaused = errors.New("reboots are paused for the whole fleet")
 
+// PausedError is ErrPaused, with the reason.
+func (r Record) PausedError() error {
+	return fmt.Errorf("%w (%s)", ErrPaused, printable.Line(r.Paused))
+}
+
 // Claim is a node's wish for a slot.
 type Claim struct {
 	Node, Group string
@@ -44,6 +50,8 @@ type Claim struct {
 	DeletesNode bool
 	// DespitePause is for a machine that is going down anyway.
 	DespitePause bool
+	// AfterControlPlanes lets the reboots of control planes go first, and Alone waits for those of all other groups.
+	AfterControlPlanes, Alone bool
 	// Waiting is told what is in the way whenever that changes.
 	Waiting func(string)
 	// Wanted is asked between each reading of the lock and the write that follows.
@@ -76,7 +84,7 @@ func Take(ctx context.Context, cluster kube.Cluster, claim Claim) error {
 		record, err := w.look(ctx)
 		switch obstacle := w.obstacle(err); {
 		case err == nil && record.Paused != "" && !w.DespitePause:
-			return fmt.Errorf("%w (%s)", ErrPaused, record.Paused)
+			return record.PausedError()
 		case err == nil && record.Holder(w.Node).Has(func(p Purpose) bool { return p == w.Purpose }):
 			return nil
 		case retry.IsPermanent(err):
@@ -123,6 +131,9 @@ func (w *waiter) move(r *Record) {
 		return
 	}
 	if held := r.Holder(w.Node); held != nil {
+		if w.holders, w.ahead = w.rivals(r), 0; len(w.holders) > 0 && !held.Has(Purpose.IsReboot) {
+			return
+		}
 		held.add(w.Purpose)
 		held.DeletesNode = held.DeletesNode || w.DeletesNode
 		r.Dequeue(w.Node)
@@ -162,7 +173,35 @@ func (w *waiter) survey(r *Record) (free int, ahead []Waiter) {
 			ahead = append(ahead, other)
 		}
 	}
-	return slots - len(w.holders), ahead
+	free = slots - len(w.holders)
+	if rivals := w.rivals(r); len(rivals) > 0 {
+		w.holders, free = append(w.holders, rivals...), 0
+	}
+	if first := w.controlPlanesInLine(r); len(first) > 0 {
+		// They may be waiting for any reboot, so a slot counts as left untaken only once there is none.
+		if ahead, free = append(first, ahead...), min(free, len(first)); slices.ContainsFunc(r.Holders, isRebooting) {
+			free = 0
+		}
+	}
+	return free, ahead
+}
+
+func isRebooting(h Holder) bool { return h.Has(Purpose.IsReboot) }
+
+// rivals returns the holders of other groups that we wait for.
+func (w *waiter) rivals(r *Record) []Holder {
+	return slices.DeleteFunc(slices.Clone(r.Holders), func(h Holder) bool {
+		counts := w.Alone || (w.AfterControlPlanes && h.Group == ControlPlaneGroup)
+		return !counts || h.Group == w.Group || h.Node == w.Node || !isRebooting(h)
+	})
+}
+
+// controlPlanesInLine returns those that go before us. Behind a maintenance of their own they could wait for days.
+func (w *waiter) controlPlanesInLine(r *Record) []Waiter {
+	if !w.AfterControlPlanes || slices.ContainsFunc(r.Holders, func(h Holder) bool { return h.Group == ControlPlaneGroup }) {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(r.Queue), func(other Waiter) bool { return other.Group != ControlPlaneGroup || other.Node == w.Node })
 }
 
 // abandoned reports whether a slot has been free for so long that nobody ahead of us can be alive: each has had

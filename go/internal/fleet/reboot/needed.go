@@ -1,4 +1,4 @@
-// Package reboot decides whether a machine should reboot now: whether it needs to, and whether it may.
+// Package reboot knows the machine's NixOS systems, whether it needs a reboot, and whether a window allows one.
 package reboot
 
 import (
@@ -19,36 +19,36 @@ type Need struct {
 	Goal string
 }
 
-// Needed compares the booted NixOS system with the one that a reboot would bring, under a root
-// directory. It also heeds the file by which other systems, and kured's users, ask for a reboot.
-func Needed(root string) (Need, error) {
-	const sentinel = "/run/reboot-required"
-	if _, err := os.Stat(filepath.Join(root, sentinel)); err == nil {
-		return Need{Reason: sentinel + " exists"}, nil
+// sentinel heeds the file by which other systems, and kured's users, ask for a reboot.
+func (r Root) sentinel() Need {
+	const file = "/run/reboot-required"
+	if _, err := os.Stat(r.path(file)); err != nil {
+		return Need{}
 	}
-	booted := filepath.Join(root, "/run/booted-system")
-	if _, err := os.Stat(booted); errors.Is(err, fs.ErrNotExist) {
-		return Need{}, nil
-	}
-	// The profile is also right after `nixos-rebuild boot` and `test`, where the running system is not.
-	next := filepath.Join(root, "/nix/var/nix/profiles/system")
-	if _, err := os.Stat(next); err != nil {
-		next = filepath.Join(root, "/run/current-system")
-	}
-	if _, err := os.Stat(next); err != nil {
-		return Need{}, fmt.Errorf("cannot tell whether a reboot is needed: %w: deploy the system again", err)
-	}
+	return Need{Reason: file + " exists"}
+}
 
+// compare finds what only a reboot brings of the next system. A switch has brought its Kubernetes and etcd already.
+func compare(systems Systems) (Need, error) {
 	var changed []string
 	goal := sha256.New()
 	for _, part := range []string{"kernel", "initrd", "kernel-modules", "kernel-params"} {
-		was, wasErr := identify(booted, part)
-		is, isErr := identify(next, part)
+		was, wasErr := identify(systems.Booted.Path, part)
+		is, isErr := identify(systems.Next.Path, part)
 		if err := errors.Join(wasErr, isErr); err != nil {
-			return Need{}, fmt.Errorf("cannot tell whether a reboot is needed: %w: deploy the system again", err)
+			return Need{}, err
 		}
 		if _, _ = fmt.Fprintln(goal, is); was != is {
 			changed = append(changed, part)
+		}
+	}
+	running, next := systems.Running.Versions, systems.Next.Versions
+	for _, program := range []struct{ name, was, is string }{
+		{"kubelet", running.Kubelet, next.Kubelet}, {"API server", running.APIServer, next.APIServer}, {"etcd", running.Etcd, next.Etcd},
+	} {
+		if program.was != program.is && program.was != "" && program.is != "" {
+			_, _ = fmt.Fprintln(goal, program.name, program.is)
+			changed = append(changed, program.name)
 		}
 	}
 	if len(changed) == 0 {

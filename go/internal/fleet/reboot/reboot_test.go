@@ -1,6 +1,7 @@
 package reboot
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
@@ -48,9 +49,9 @@ func TestOnlyWhatTheBootLoaderLoadsNeedsAReboot(t *testing.T) {
 		require.NoError(t, os.Symlink(target, path))
 	}
 	reason := func() string {
-		need, err := Needed(root)
+		systems, err := Root(root).Survey()
 		require.NoError(t, err)
-		return need.Reason
+		return systems.Need.Reason
 	}
 	assert.Empty(t, reason(), "not NixOS")
 	for _, part := range []string{"kernel", "initrd", "kernel-modules"} {
@@ -69,4 +70,47 @@ func TestOnlyWhatTheBootLoaderLoadsNeedsAReboot(t *testing.T) {
 	assert.Empty(t, reason(), "a reboot would not bring a system that was only tested")
 	require.NoError(t, os.WriteFile(filepath.Join(root, "run/reboot-required"), nil, 0o644))
 	assert.Equal(t, "/run/reboot-required exists", reason())
+}
+
+// nixos makes systems under a root, each with its versions and a switch-to-configuration that runs a command.
+func nixos(t *testing.T, versions map[string]string, command string) (root Root, link func(name, system string)) {
+	dir := t.TempDir()
+	for name, text := range versions {
+		require.NoError(t, os.MkdirAll(filepath.Join(dir, name, "bin"), 0o755))
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name, versionsFile), []byte(text), 0o644))
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name, "bin/switch-to-configuration"), []byte("#!/bin/sh\n"+command), 0o755))
+	}
+	return Root(dir), func(name, system string) {
+		path := filepath.Join(dir, name)
+		require.NoError(t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.RemoveAll(path), os.Symlink(filepath.Join(dir, system), path)))
+	}
+}
+
+func TestANewKubernetesNeedsARebootUntilItIsSwitchedTo(t *testing.T) {
+	root, link := nixos(t, map[string]string{"old": `{"kubelet": "1.35.1", "etcd": "3.6.0"}`, "new": `{"kubelet": "1.36.2", "etcd": "3.6.0"}`}, "")
+	link(bootedLink, "old")
+	link(runningLink, "old")
+	link(profileLink, "new")
+	systems, err := root.Survey()
+	require.NoError(t, err)
+	assert.Equal(t, "the system has a new kubelet", systems.Need.Reason)
+	link(runningLink, "new")
+	systems, err = root.Survey()
+	require.NoError(t, err)
+	assert.Empty(t, systems.Need)
+}
+
+func TestAnEarlierSystemIsTheNextOnlyIfItsBootLoaderEntryIsInstalled(t *testing.T) {
+	for command, want := range map[string]int{`test "$1" = boot`: 8, "echo no room; false": 7} {
+		root, link := nixos(t, map[string]string{"old": "{}", "new": "{}"}, command)
+		link(bootedLink, "new")
+		link(profileLink+"-7-link", "new")
+		link(profileLink, profileLink+"-7-link")
+		if err := root.SetNext(t.Context(), System{Path: root.path("old")}); want == 7 {
+			require.ErrorContains(t, err, "no room")
+		}
+		systems, err := root.Survey()
+		require.NoError(t, err)
+		assert.Equal(t, want, systems.Next.Generation)
+	}
 }

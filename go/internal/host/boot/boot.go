@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"slipway/internal/host/systemd"
 )
 
@@ -54,10 +52,3 @@ func Current(ctx context.Context) (current Boot, err error) {
 // Clock returns the time since the kernel started. Every process sees the same value, and setting the
 // wall clock does not move it, so deadlines are stored in it.
 type Clock func() time.Duration
-
-// Uptime is the machine's own Clock.
-func Uptime() time.Duration {
-	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &now) // It fails only for an unknown clock.
-	return time.Duration(now.Nano())
-}

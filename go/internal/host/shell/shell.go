@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"strings"
 	"syscall"
 	"time"
-	"unicode"
+
+	"slipway/internal/host/printable"
 )
 
 // keptOutput is how many bytes of a command's output an error repeats.
@@ -79,13 +79,8 @@ func Run(ctx context.Context, command Command) error {
 	case ctx.Err() != nil:
 		err = context.Cause(ctx)
 	}
-	if text := Printable(string(output)); text != "" {
+	if text := printable.Line(string(output)); text != "" {
 		return fmt.Errorf("%w: %s", err, text)
 	}
 	return err
-}
-
-// Printable makes one line of a command's output, with nothing in it that a terminal would obey.
-func Printable(text string) string {
-	return strings.Join(strings.FieldsFunc(strings.ToValidUTF8(text, ""), func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }), " ")
 }

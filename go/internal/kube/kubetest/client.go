@@ -1,8 +1,10 @@
 package kubetest
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -23,13 +25,14 @@ type Verb string
 
 // The verbs.
 const (
-	Read       Verb = "read"
-	Watch      Verb = "watch" // An event on a watch that is open.
-	UpdateNode Verb = "update Node"
-	DeleteNode Verb = "delete Node"
-	Evict      Verb = "evict"
-	DeletePod  Verb = "delete pod"
-	UpdateLock Verb = "update ConfigMap"
+	Read         Verb = "read"
+	Watch        Verb = "watch" // An event on a watch that is open.
+	UpdateNode   Verb = "update Node"
+	UpdateStatus Verb = "update Node status"
+	DeleteNode   Verb = "delete Node"
+	Evict        Verb = "evict"
+	DeletePod    Verb = "delete pod"
+	UpdateLock   Verb = "update ConfigMap"
 )
 
 // Client is one process's kube.Cluster.
@@ -70,7 +73,7 @@ func (c *Client) call(ctx context.Context, verb Verb, handle func(*Server) error
 
 func (c *Client) observe(write Write) {
 	if s := c.server; s.Observe != nil {
-		write.Client, write.Node, write.Pods = c, s.nodes[c.node], s.podsOn(c.node)
+		write.Client, write.Node, write.Pods = c, cmp.Or(write.Node, s.nodes[c.node]), s.podsOn(c.node)
 		s.Observe(write)
 	}
 }
@@ -114,16 +117,57 @@ func (s *Server) requireUnchanged(node *corev1.Node) error {
 	return nil
 }
 
-func (c *Client) UpdateNode(ctx context.Context, from, to *corev1.Node) (*corev1.Node, error) {
-	to = to.DeepCopy()
-	return to, c.call(ctx, UpdateNode, func(s *Server) error {
+func (c *Client) update(ctx context.Context, verb Verb, from, to *corev1.Node) (*corev1.Node, error) {
+	return to, c.call(ctx, verb, func(s *Server) error {
 		if err := s.requireUnchanged(from); err != nil {
 			return err
 		}
-		c.observe(Write{Verb: UpdateNode, NewNode: to})
+		c.observe(Write{Verb: verb, Node: s.nodes[from.Name], NewNode: to})
 		s.replaceNode(to, kube.Manager)
 		return nil
 	})
+}
+
+func (c *Client) UpdateNode(ctx context.Context, from, to *corev1.Node) (*corev1.Node, error) {
+	to = to.DeepCopy()
+	to.Status = from.Status
+	if from.Name == c.node && !slices.Equal(from.Spec.Taints, to.Spec.Taints) { // As NodeRestriction does.
+		return nil, apierrors.NewForbidden(corev1.Resource("nodes"), c.node, errors.New("it is not allowed to modify taints"))
+	}
+	return c.update(ctx, UpdateNode, from, to)
+}
+
+func (c *Client) UpdateNodeStatus(ctx context.Context, from, to *corev1.Node) (*corev1.Node, error) {
+	to = to.DeepCopy()
+	to.Spec = from.Spec
+	return c.update(ctx, UpdateStatus, from, to)
+}
+
+func (c *Client) Server() string { return "api" }
+
+func (c *Client) Version(ctx context.Context) (string, error) {
+	return "v1.34.3", c.call(ctx, Read, func(*Server) error { return nil })
+}
+
+func (s *Server) allNodes() (nodes []*corev1.Node) {
+	for _, name := range slices.Sorted(maps.Keys(s.nodes)) {
+		nodes = append(nodes, s.nodes[name])
+	}
+	return nodes
+}
+
+func (c *Client) EachNode(ctx context.Context, visit func(*corev1.Node)) error {
+	var nodes []*corev1.Node
+	err := c.call(ctx, Read, func(s *Server) error {
+		if nodes = s.allNodes(); s.NoListing {
+			return apierrors.NewForbidden(corev1.Resource("nodes"), "", errors.New("it cannot list them"))
+		}
+		return nil
+	})
+	for i := 0; i < len(nodes) && err == nil; i++ {
+		visit(nodes[i])
+	}
+	return err
 }
 
 func (c *Client) DeleteNode(ctx context.Context, node *corev1.Node) error {
@@ -224,16 +268,17 @@ func (c *Client) UpdateConfigMap(ctx context.Context, object *corev1.ConfigMap) 
 		c.observe(Write{Verb: UpdateLock, Data: s.configMap.Data, NewData: object.Data})
 		s.configMap = object.DeepCopy()
 		s.configMap.ResourceVersion = s.next()
+		s.changed(everything)
 		return nil
 	})
 }
 
 func (c *Client) FollowPods(ctx context.Context, pace kube.Pace) <-chan kube.Update[*corev1.Pod] {
-	return follow(ctx, c, pace, func(s *Server) []*corev1.Pod { return s.podsOn(c.node) })
+	return follow(ctx, c, c.node, pace, func(s *Server) []*corev1.Pod { return s.podsOn(c.node) })
 }
 
 func (c *Client) FollowNode(ctx context.Context, pace kube.Pace) <-chan kube.Update[*corev1.Node] {
-	return follow(ctx, c, pace, func(s *Server) []*corev1.Node {
+	return follow(ctx, c, c.node, pace, func(s *Server) []*corev1.Node {
 		if node := s.nodes[c.node]; node != nil {
 			return []*corev1.Node{node}
 		}
@@ -241,14 +286,22 @@ func (c *Client) FollowNode(ctx context.Context, pace kube.Pace) <-chan kube.Upd
 	})
 }
 
+func (c *Client) FollowNodes(ctx context.Context, pace kube.Pace) <-chan kube.Update[*corev1.Node] {
+	return follow(ctx, c, everything, pace, (*Server).allNodes)
+}
+
+func (c *Client) FollowConfigMap(ctx context.Context, pace kube.Pace, _, _ string) <-chan kube.Update[*corev1.ConfigMap] {
+	return follow(ctx, c, everything, pace, func(s *Server) []*corev1.ConfigMap { return []*corev1.ConfigMap{s.configMap} })
+}
+
 // follow sends the whole list whenever that has changed. It lags as the network does.
 func follow[O interface {
 	runtime.Object
 	comparable
-}](ctx context.Context, c *Client, pace kube.Pace, list func(*Server) []O) <-chan kube.Update[O] {
+}](ctx context.Context, c *Client, node string, pace kube.Pace, list func(*Server) []O) <-chan kube.Update[O] {
 	updates, changed := make(chan kube.Update[O], 16), make(chan struct{}, 1)
 	c.server.mutex.Lock()
-	c.server.followers[changed] = c.node
+	c.server.followers[changed] = node
 	c.server.mutex.Unlock()
 	go func() {
 		defer func() {

@@ -19,6 +19,8 @@ import (
 type Server struct {
 	// Observe, if set, is told of each write by a Client, before it is applied. It must not call the Server.
 	Observe func(Write)
+	// NoListing refuses a list of all Nodes, as the first release's manifest does. Set it before any is asked for.
+	NoListing bool
 
 	mutex     sync.Mutex
 	version   int
@@ -64,9 +66,12 @@ func (s *Server) next() string {
 	return strconv.Itoa(s.version)
 }
 
+// everything is what a follower follows that is no one node's.
+const everything = "*"
+
 func (s *Server) changed(node string) {
 	for follower, name := range s.followers {
-		if name == node || node == "" {
+		if name == node || name == everything || node == "" {
 			select {
 			case follower <- struct{}{}:
 			default:
@@ -98,8 +103,18 @@ func (s *Server) Register(name, bootID string) {
 	s.mutex.Unlock()
 	s.EditNode(name, func(node *corev1.Node) {
 		node.Status.NodeInfo.BootID = bootID
-		node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastHeartbeatTime: metav1.Now()}}
+		setReady(node, corev1.ConditionTrue)
 	})
+}
+
+// SetReady changes a Node's condition, as the node controller does.
+func (s *Server) SetReady(name string, status corev1.ConditionStatus) {
+	s.EditNode(name, func(node *corev1.Node) { setReady(node, status) })
+}
+
+func setReady(node *corev1.Node, status corev1.ConditionStatus) {
+	others := slices.DeleteFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady })
+	node.Status.Conditions = append(others, corev1.NodeCondition{Type: corev1.NodeReady, Status: status, LastHeartbeatTime: metav1.Now()})
 }
 
 // EditNode changes a Node, if it exists, as someone other than Slipway.
@@ -244,4 +259,5 @@ func (s *Server) SetData(data map[string]string) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	s.configMap = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{ResourceVersion: s.next()}, Data: data}
+	s.changed(everything)
 }

@@ -3,15 +3,19 @@ package notify
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"strings"
 	"sync"
 	"time"
+
+	"slipway/internal/host/retry"
 )
 
 const (
 	queueLength = 64
 	sendTimeout = 10 * time.Second
+	maxTries    = 5
 )
 
 // Event is one step of a departure.
@@ -24,6 +28,8 @@ type Event struct {
 	First bool
 	// Quiet keeps it out of the log, because the command prints it as its error.
 	Quiet bool
+
+	time time.Time
 }
 
 // Sink is a place to which events are sent.
@@ -56,13 +62,23 @@ func New(sinks ...Sink) *Notifier {
 func deliver(ctx context.Context, sink Sink, queue <-chan Event) {
 	failing := false
 	for event := range queue {
-		ctx, cancel := context.WithTimeout(ctx, sendTimeout)
-		err := sink.Send(ctx, event)
-		cancel()
+		err := send(ctx, sink, event)
 		if err != nil && !failing {
 			slog.Warn("Cannot " + sink.Action + ": " + err.Error())
 		}
 		failing = err != nil
+	}
+}
+
+// send waits for as long as a server that limits its rate asks. Later events wait behind it.
+func send(ctx context.Context, sink Sink, event Event) error {
+	for tries := 1; ; tries++ {
+		limited, cancel := context.WithTimeout(ctx, sendTimeout)
+		err := sink.Send(limited, event)
+		cancel()
+		if limit, is := errors.AsType[rateLimitError](err); !is || tries == maxTries || !retry.Sleep(ctx, limit.after) {
+			return err
+		}
 	}
 }
 
@@ -75,7 +91,7 @@ func (n *Notifier) Notify(event Event) {
 		level = slog.LevelWarn
 	}
 	slog.Log(context.Background(), level, event.Message, "event", event.Reason)
-	event.Message = strings.ReplaceAll(event.Message, "\n", "; ")
+	event.Message, event.time = strings.ReplaceAll(event.Message, "\n", "; "), time.Now().UTC()
 
 	n.mutex.Lock()
 	defer n.mutex.Unlock()

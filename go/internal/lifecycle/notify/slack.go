@@ -1,24 +1,16 @@
 package notify
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"net/http"
-	"net/url"
 	"strings"
 
-	"slipway/internal/host/textfile"
 	"slipway/internal/lifecycle/state"
 )
 
 // SlackAPI is the base address of Slack's Web API.
 const SlackAPI = "https://slack.com/api"
-
-// Secret returns a secret when it is needed, so that its file can arrive late or be replaced.
-type Secret func() (string, error)
 
 // escaper disarms links and mentions, which Slack writes in angle brackets.
 var escaper = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
@@ -77,31 +69,4 @@ func SlackBot(api, channel string, token Secret, store *state.Store) Sink {
 		}
 		return nil
 	}}
-}
-
-// post keeps the address out of its errors: a webhook's is the secret.
-func post(ctx context.Context, address, token string, message slackMessage) ([]byte, error) {
-	body, err := json.Marshal(message)
-	if err != nil {
-		return nil, err
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(body))
-	if err != nil || request.URL.Host == "" {
-		return nil, errors.New("its address is not a URL: check the webhook")
-	}
-	request.Header.Set("Content-Type", "application/json; charset=utf-8")
-	if token != "" {
-		request.Header.Set("Authorization", "Bearer "+token)
-	}
-	response, err := http.DefaultClient.Do(request)
-	if failure, ok := errors.AsType[*url.Error](err); ok {
-		return nil, failure.Err
-	} else if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("it answered %s", response.Status)
-	}
-	return textfile.ReadAll("its reply", response.Body, textfile.MiB)
 }

@@ -26,6 +26,8 @@ type Status struct {
 	Problems []string `json:"problems,omitempty"`
 	// Reboot is why a reboot that is wanted does not happen at present.
 	Reboot *Reboot `json:"reboot,omitempty"`
+	// RolledBack is why the node gave up on a system, until a newer one has been healthy.
+	RolledBack string `json:"rolledBack,omitempty"`
 }
 
 // Reboot is one that work postpones, or that has backed out.
@@ -106,6 +108,9 @@ func StatusOf(view state.View) Status {
 		status.Undoing = append(status.Undoing, slot)
 	}
 	status.Problems, status.Reboot = view.AllProblems(), rebootOf(view)
+	if rejection := view.Generations.Unmended(view.Generations.Healthy, view.Generations.Healthy); rejection != nil && rejection.BootID != view.BootID {
+		status.RolledBack = rejection.Why
+	}
 	return status
 }
 
@@ -126,6 +131,9 @@ func (s Status) String() string {
 	}
 	if s.Reboot != nil {
 		lines = append(lines, s.Reboot.String())
+	}
+	if s.RolledBack != "" {
+		lines = append(lines, "The node was rolled back, since "+s.RolledBack)
 	}
 	return strings.Join(lines, "\n")
 }

@@ -13,6 +13,7 @@ type Trigger string
 const (
 	Drain    Trigger = "drain"    // The command `slipway drain`.
 	Reboot   Trigger = "reboot"   // The command `slipway reboot`, until the shutdown that it asks for.
+	Down     Trigger = "down"     // The command `slipway-fleet down`, until the power-off that it asks for.
 	Leave    Trigger = "leave"    // The command `slipway leave`.
 	Notice   Trigger = "notice"   // A cloud provider's warning.
 	Signal   Trigger = "signal"   // SIGTERM or SIGINT to a daemon that drains on them.
@@ -127,7 +128,7 @@ type Pod struct {
 
 // Wait is one thing that a departure waits for.
 type Wait struct {
-	Kind   string `json:"kind"` // pod, volume, slot, hook, delay or api
+	Kind   string `json:"kind"` // pod, volume, gate, slot, hook, delay or api
 	Name   string `json:"name"`
 	Reason string `json:"reason"`
 }

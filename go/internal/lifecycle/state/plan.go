@@ -68,7 +68,7 @@ func (r *Request) due() time.Duration {
 }
 
 // precedence orders the triggers. A departure with several is reported by the last of them.
-var precedence = []Trigger{Drain, Reboot, Leave, Notice, Signal, Shutdown}
+var precedence = []Trigger{Drain, Down, Reboot, Leave, Notice, Signal, Shutdown}
 
 // summarise writes into the departure's record what its standing requests add up to.
 func (l *Lifecycle) summarise() {

@@ -21,6 +21,8 @@ type Recent struct {
 	Volumes      map[string]time.Duration `json:"volumes,omitempty"`
 	Postponement *Postponement            `json:"postponement,omitempty"`
 	Setback      *Setback                 `json:"setback,omitempty"`
+	// Held is why the last reboot got past no gate or slot in its time.
+	Held string `json:"held,omitempty"`
 }
 
 // Postponement is a reboot's wait for work on the node.
@@ -127,4 +129,12 @@ func (s *Store) SetSetback(setback *Setback) error {
 		return err
 	}
 	return s.changeRecent(func(r *Recent, _ time.Duration) { r.Setback = setback })
+}
+
+// SetHeld stores why a reboot never got to its departure, or with nothing that this no longer counts.
+func (s *Store) SetHeld(why string) error {
+	if v, err := s.View(); err != nil || v.Lately().Held == why {
+		return err
+	}
+	return s.changeRecent(func(r *Recent, _ time.Duration) { r.Held = why })
 }

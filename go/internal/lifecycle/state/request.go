@@ -76,6 +76,10 @@ type Request struct {
 	Hurry  bool `json:"hurry,omitempty"`
 	// Unattended says that it is made again and again, and so can wait for a better time.
 	Unattended bool `json:"unattended,omitempty"`
+	// Asked is the ID of the request on the Node that it carries out, if any.
+	Asked string `json:"asked,omitempty"`
+	// CountsNotReady says that Nodes which are not Ready take up slots.
+	CountsNotReady bool `json:"countsNotReady,omitempty"`
 	// Goal identifies the system that a reboot is for, and NoticeID the provider's event.
 	Goal     string `json:"goal,omitempty"`
 	NoticeID string `json:"noticeID,omitempty"`

@@ -41,6 +41,9 @@ type Lifecycle struct {
 	Problems map[string]Problem `json:"problems,omitempty"`
 	// Advice is the last advice of the provider that was acted on. None is followed twice.
 	Advice string `json:"advice,omitempty"`
+	// Answers are to the latest requests that came through the Node.
+	Answers     []Answer    `json:"answers,omitempty"`
+	Generations Generations `json:"generations,omitzero"`
 	// Recent is what matters only until the next boot.
 	Recent *Recent `json:"recent,omitempty"`
 }

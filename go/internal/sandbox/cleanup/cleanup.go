@@ -67,6 +67,9 @@ func Run(ctx context.Context, o Options) (Result, error) {
 	if view, _ := o.Store.View(); view.Plan.StopBy != 0 {
 		o.Timeout = min(o.Timeout, max(view.Plan.StopBy-view.Now, leastTimeout))
 		o.APIPatience = min(o.APIPatience, o.Timeout/10)
+		if view.Plan.Abrupt { // No pod should wait for an API server that may have lost its power.
+			o.APIPatience = min(o.APIPatience, time.Second)
+		}
 	}
 	_ = o.Store.BeginCleanup()
 	result, err := o.run(ctx)
@@ -101,7 +104,7 @@ func (o Options) run(ctx context.Context) (Result, error) {
 		result.Finding, orphans, doubt = o.judge(ctx, stored.Node, cri.IDs(sandboxes))
 		if len(sandboxes) == 0 {
 			doubt = nil
-		} else if view, _ := o.Store.View(); doubt != nil && view.Plan.Abrupt { // The API server may have lost its power first.
+		} else if view, _ := o.Store.View(); doubt != nil && view.Plan.Abrupt {
 			slog.Info("The pods stay, as a power-off in place means them to: " + doubt.Error())
 			doubt = nil
 		}

@@ -15,9 +15,10 @@ import (
 
 const maxSecretSize = 4 * textfile.KiB
 
-func slackFlags() []urfave.Flag {
+func notifyFlags() []urfave.Flag {
 	const category = "Slack"
 	return []urfave.Flag{
+		&urfave.StringFlag{Name: "notify-url-file", TakesFile: true, Usage: "post each event as JSON to the URL in `FILE`"},
 		&urfave.StringFlag{Category: category, Name: "channel-id", Usage: "post to the channel `ID`, with a bot token"},
 		&urfave.StringFlag{Category: category, Name: "token-file", TakesFile: true, Usage: "read the bot token from `FILE`"},
 		&urfave.StringFlag{Category: category, Name: "webhook-file", TakesFile: true, Usage: "read an incoming webhook's URL from `FILE`"},
@@ -30,7 +31,7 @@ func slackFlags() []urfave.Flag {
 var errSlack = errors.New("posting to Slack needs both --channel-id and --token-file, or else --webhook-file")
 
 func slackSinks(c *urfave.Context, store *state.Store) ([]notify.Sink, error) {
-	token, webhook, channel := secret(c, "token"), secret(c, "webhook"), c.String("channel-id")
+	token, webhook, channel := secret(c, "token", "post to Slack"), secret(c, "webhook", "post to Slack"), c.String("channel-id")
 	switch {
 	case token != nil && channel != "":
 		return []notify.Sink{notify.SlackBot(c.String("slack-api"), channel, token, store)}, nil
@@ -43,8 +44,8 @@ func slackSinks(c *urfave.Context, store *state.Store) ([]notify.Sink, error) {
 }
 
 // secret returns the secret of --NAME or --NAME-file, or nil. An unreadable file is only a warning, since
-// the node must be drained with or without Slack.
-func secret(c *urfave.Context, name string) notify.Secret {
+// the node must be drained whoever is told.
+func secret(c *urfave.Context, name, action string) notify.Secret {
 	if value := c.String(name); value != "" {
 		return func() (string, error) { return value, nil }
 	}
@@ -64,7 +65,7 @@ func secret(c *urfave.Context, name string) notify.Secret {
 		return words[0], nil
 	}
 	if _, err := read(); err != nil {
-		slog.Warn("Cannot post to Slack: " + err.Error())
+		slog.Warn("Cannot " + action + ": " + err.Error())
 	}
 	return read
 }

@@ -1,0 +1,2 @@
+# A new generation on the same kernel.
+{ environment.etc."generation".text = "next"; }

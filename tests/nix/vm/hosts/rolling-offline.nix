@@ -1,0 +1,6 @@
+# The node has no address.
+{
+  lab.staticInterface = null;
+  networking.useDHCP = false;
+  services.slipway.reboot.rollback.within = 60;
+}
