@@ -133,6 +133,10 @@ func deleteFlag(value daemon.DeletePolicy, usage string) urfave.Flag {
 	return &urfave.GenericFlag{Name: "delete", Value: new(deletePolicy(value)), Usage: usage}
 }
 
+func daemonsDeleteFlag() urfave.Flag {
+	return deleteFlag(daemon.DeleteTerminating, "the daemon's own =`POLICY`, so that the lock knows whether the Node will be absent")
+}
+
 // deletePolicy is a switch, as in poseidon/scuttle, with a third value.
 type deletePolicy daemon.DeletePolicy
 

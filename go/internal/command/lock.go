@@ -56,7 +56,7 @@ func lockCommand() *urfave.Command {
 			Action: show(func(_ *urfave.Context, r *lock.Record) { r.Paused = "" }),
 		}, {
 			Name: "take", Usage: "wait for a slot, for maintenance of your own",
-			Flags:  departureFlags(cli.DurationFlag("timeout", "give up after `TIME`", time.Hour)),
+			Flags:  departureFlags(cli.DurationFlag("timeout", "give up after `TIME`", time.Hour), daemonsDeleteFlag()),
 			Action: withMachine(usual, runTake),
 		}, {
 			Name: "release", Usage: "give back a slot",

@@ -9,7 +9,6 @@ import (
 	urfave "github.com/urfave/cli/v2"
 
 	"slipway/internal/cli"
-	"slipway/internal/daemon"
 	"slipway/internal/fleet/lock"
 	"slipway/internal/fleet/reboot"
 	"slipway/internal/host/boot"
@@ -39,7 +38,7 @@ Examples:
 			cli.ListFlag("window", "begin only within `'[DAYS] HH:MM-HH:MM'`"),
 			&urfave.StringFlag{Name: "time-zone", Value: "Local", Usage: "read the windows in `ZONE`"},
 			cli.DurationFlag("drain-timeout", "back out of the drain after `TIME`", defaultDrainTimeout),
-			deleteFlag(daemon.DeleteTerminating, "the daemon's own =`POLICY`, so that the lock knows whether the Node will be absent"),
+			daemonsDeleteFlag(),
 		)...),
 		Action: withMachine(strict, runReboot),
 	}

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -114,8 +115,13 @@ func (r *run) stopKubelet(ctx context.Context) error {
 	return err
 }
 
+// giveUpPatience is how long the lock may keep the kubelet of a deleted Node running.
+const giveUpPatience = 5 * time.Second
+
 func (m *Machine) finishLeaving(ctx context.Context) error {
-	if err := m.giveUpSlot(ctx); err != nil {
+	limited, cancel := context.WithTimeout(ctx, giveUpPatience)
+	defer cancel()
+	if err := retry.Do(limited, retry.Backoff(100*time.Millisecond, time.Second), m.giveUpSlot); err != nil {
 		slog.Warn("Any slot in the fleet lock is kept until 'slipway lock release': " + err.Error())
 	}
 	if err := m.Host.StopUnit(ctx, m.KubeletUnit); err != nil {

@@ -64,18 +64,23 @@ func (m *Machine) Observe(ctx context.Context, node *corev1.Node) error {
 }
 
 // adoptPurposes makes a request of each reboot in this boot that a desk has taken the slot for. Its shutdown may
-// be the one that was called off, and under another's cordon it leaves no mark.
-func (m *Machine) adoptPurposes(purposes []lock.Purpose) {
+// be the one that was called off, and under another's cordon it leaves no mark. It returns their IDs.
+func (m *Machine) adoptPurposes(purposes []lock.Purpose) (ids []string) {
 	view, _ := m.Store.View() // The return has read it.
 	for _, purpose := range purposes {
 		mark := cordon.Mark{Reason: state.Reboot, BootID: purpose.BootID, Request: purpose.Request}
-		if purpose.Seconds > 0 && m.isLeased(mark) && view.Requests[purpose.Request] == nil {
+		// A desk knows of no soft-reboot, so one that was adopted before the last may still be under way.
+		if known := view.Requests[purpose.Request]; purpose.Seconds > 0 && m.isLeased(mark) && (known == nil || known.BootID != view.BootID) {
 			request := adopted(mark)
 			request.Lasting, request.Expires = true, view.Now+time.Duration(purpose.Seconds)*time.Second
-			request.Owes = []state.Debt{state.OwesSlot}
+			if request.Owes = []state.Debt{state.OwesSlot}; known != nil && known.Owing(state.OwesCordon) {
+				request.Owes = append(request.Owes, state.OwesCordon)
+			}
 			m.note(m.Store.Add(request))
+			ids = append(ids, request.ID)
 		}
 	}
+	return ids
 }
 
 // isAnothers reports whether a mark is that of a desk's reboot which may still be under way, adopted or not.

@@ -208,3 +208,44 @@ func TestStatusShowsAWaitForASlot(t *testing.T) {
 		assert.True(t, w.Until(3*time.Second, func() bool { return len(w.Lock().Queue) == 0 }))
 	})
 }
+
+func TestAPowerOffThatNeverBeganDoesNotHoldAShutdownForEver(t *testing.T) {
+	onNode(t, func(t *testing.T, w *simulation.World, m *simulation.Machine) {
+		m.Hang(simulation.PowerOffCall, true)
+		powerOff := m.PowerOff()
+		time.Sleep(time.Second)
+		powerOff.Kill()
+		time.Sleep(10 * time.Second)
+		m.Shutdown(simulation.Reboot)
+		assert.True(t, w.Until(simulation.DrainTimeout, func() bool { return m.Boots() == 2 }))
+	})
+}
+
+func TestAPlaceInLineIsGivenUpWhenItsHeirNeverWrote(t *testing.T) {
+	onNode(t, func(t *testing.T, w *simulation.World, m *simulation.Machine) {
+		holder := w.AddNode("n2", simulation.Usual())
+		require.NoError(t, holder.Run(lifecycle.Maintenance).Wait())
+		first := m.Run(lifecycle.Maintenance)
+		time.Sleep(time.Second)
+		heir := m.Run(lifecycle.Maintenance)
+		for len(m.View().Find(func(r *state.Request) bool { return r.Owing(state.OwesPlace) })) < 2 {
+			time.Sleep(time.Microsecond)
+		}
+		heir.Suspend()
+		first.Interrupt()
+		time.Sleep(time.Second)
+		heir.Interrupt()
+		heir.Resume()
+		assert.True(t, w.Until(time.Minute, func() bool { return len(w.Lock().Queue) == 0 }))
+	})
+}
+
+func TestASlotForMaintenanceOutlastsTheDeletionAtAShutdown(t *testing.T) {
+	simulation.Test(t, 1, func(t *testing.T, w *simulation.World) {
+		options := simulation.Usual()
+		options.Delete = "true"
+		m := w.AddNode("n1", options)
+		require.NoError(t, m.Run(lifecycle.Maintenance).Wait())
+		assert.True(t, m.Slot().DeletesNode)
+	})
+}

@@ -88,7 +88,7 @@ func (r *run) claim(ctx context.Context) (lock.Claim, error) {
 	claim := lock.Claim{
 		Node: r.name(), Group: cmp.Or(r.LockGroup, DefaultLockGroup), Slots: r.LockSlots,
 		Purpose:      lock.Purpose{For: lock.Reboot, Request: r.id},
-		DeletesNode:  r.request.Delete || (r.sequence.endsInBoot && r.ShutdownDeletes),
+		DeletesNode:  r.request.Delete || (!r.request.Forced && r.ShutdownDeletes),
 		DespitePause: r.request.Forced,
 		// A desk that renews its slot has drained the node already.
 		AfterControlPlanes: r.sequence.endsInBoot && r.request.Departure == 0,
@@ -140,15 +140,21 @@ func (s *settlement) leaveLine(ctx context.Context) error {
 	waits := len(view.Find(func(r *state.Request) bool { return !r.Over && r.Owing(state.OwesPlace) })) > 0
 	// One that never got to its departure has no need of a slot whose answer was lost, in any boot.
 	unused := idsOf(slices.DeleteFunc(slices.Clone(debtors), func(r *state.Request) bool { return r.Departure != 0 }))
+	if waits && !slices.ContainsFunc(debtors, func(r *state.Request) bool { return r.Departure == 0 && r.Owing(state.OwesSlot) }) {
+		return nil
+	}
 	s.lineErr = s.changeLock(ctx, func(r *lock.Record) {
 		if r.End(s.name(), func(p lock.Purpose) bool { return slices.Contains(unused, p.Request) }); !waits {
 			r.Dequeue(s.name())
 		}
 		r.Fence = newID() // Its last write may not have landed yet.
 	})
-	if s.lineErr == nil {
+	if s.lineErr != nil {
+		return nil
+	}
+	// The place stays owed while another request needs it. That one may end without ever having written.
+	if s.note(s.Store.Pay(unused, state.OwesSlot)); !waits {
 		s.note(s.Store.Pay(idsOf(debtors), state.OwesPlace))
-		s.note(s.Store.Pay(unused, state.OwesSlot))
 	}
 	return nil
 }
@@ -179,7 +185,8 @@ func (s *settlement) releaseSlot(ctx context.Context) error {
 			return fmt.Errorf("cannot give back the slot in the fleet lock yet: %w", err)
 		}
 		if remaining != nil && !s.elsewhere() {
-			s.adoptPurposes(remaining.Purposes)
+			adopted := s.adoptPurposes(remaining.Purposes)
+			debtors = slices.DeleteFunc(debtors, func(r *state.Request) bool { return slices.Contains(adopted, r.ID) })
 		}
 	}
 	s.note(s.Store.Pay(idsOf(debtors), state.OwesSlot))

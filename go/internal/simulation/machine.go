@@ -81,7 +81,9 @@ const (
 	RebootCommand = "reboot"
 	Check         = "check"
 	Health        = "health"
-	Gate          = "gate"
+	// PowerOffCall is no command, but it can hang like one.
+	PowerOffCall = "power-off"
+	Gate         = "gate"
 )
 
 // Usual returns the options of a node in the fleet lock, with a hook at each point and a check of each kind.

@@ -181,7 +181,11 @@ func (h host) Reboot(context.Context) error {
 }
 
 // PowerOff overtakes a shutdown that logind is still delaying.
-func (h host) PowerOff(context.Context, time.Duration) error {
+func (h host) PowerOff(_ context.Context, limit time.Duration) error {
+	var hangs bool
+	if h.p.world.locked(func() { hangs = h.p.on.hanging[PowerOffCall] }); hangs {
+		time.Sleep(limit)
+	}
 	if !h.p.runs() {
 		return errDead
 	}

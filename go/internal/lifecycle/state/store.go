@@ -84,7 +84,7 @@ func (s *Store) view(stored *State) View {
 			v.forget(r)
 		case r.BootID != s.BootID:
 			r.Over = true
-		case r.Lasting && r.Expires != 0 && v.Now > r.Expires && !v.shuttingDown():
+		case r.Lasting && r.Expires != 0 && v.Now > r.Expires && (r.Abrupt || !v.shuttingDown()):
 			r.Withdrawn = "the machine did not go in time"
 			v.end(r, Cancelled, v.Now)
 		case !r.Lasting && (!owned || silence > Lease):
