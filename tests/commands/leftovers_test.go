@@ -43,7 +43,6 @@ func (n *node) debts() (debts []string) {
 	return debts
 }
 
-// marked reports whether a Node has Slipway's annotations or label. Nothing else gives it any here.
 // marksOf returns a Node's annotations but for the status, which is always there.
 func marksOf(object *corev1.Node) map[string]string {
 	marks := maps.Clone(object.Annotations)
@@ -51,6 +50,7 @@ func marksOf(object *corev1.Node) map[string]string {
 	return marks
 }
 
+// marked reports whether a Node has Slipway's annotations or label. Nothing else gives it any here.
 func marked(object *corev1.Node) bool { return len(marksOf(object))+len(object.Labels) > 0 }
 
 // leftovers returns all that departures have left on the Node, in a lock of the test's own and in the state.
@@ -71,12 +71,18 @@ func (n *node) leftovers() []string {
 	return left
 }
 
+// untilNothingIsLeft wants three clean looks in a row. The daemon's watch may still bring it the Node as it was, whose
+// mark it then undoes a second time.
 func (n *node) untilNothingIsLeft() {
 	n.t.Helper()
-	for start := time.Now(); len(n.leftovers()) > 0 && time.Since(start) < 2*time.Minute; {
-		time.Sleep(100 * time.Millisecond)
+	for start, clean := time.Now(), 0; clean < 3; time.Sleep(100 * time.Millisecond) {
+		if left := n.leftovers(); len(left) == 0 {
+			clean++
+		} else {
+			clean = 0
+			require.Less(n.t, time.Since(start), 2*time.Minute, "still left: %v", left)
+		}
 	}
-	require.Empty(n.t, n.leftovers())
 }
 
 // staysCordoned gives a daemon some turns in which to do wrong. Nothing says when it has decided not to.
