@@ -47,7 +47,7 @@ func (f *Fleet) awaitsMending(m member.Member) bool {
 	if s == nil || m.Request != nil || !holder.Has(lock.Purpose.IsReboot) || holder.Has(func(p lock.Purpose) bool { return p.BootID == s.BootID }) {
 		return false
 	}
-	ailing := s.Activity == member.Unhealthy || (s.Activity == member.Returning && !(m.IsReady() && m.IsCurrent()))
+	ailing := s.Activity == member.Unhealthy || (s.Activity == member.Returning && (!m.IsReady() || !m.IsCurrent()))
 	return ailing && s.Booted.Path != s.Next.Path && member.Reboot.IsAllowedBy(s.Accepts)
 }
 
