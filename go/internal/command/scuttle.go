@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
@@ -80,6 +81,7 @@ func runScuttle(c *urfave.Context, t target, machine *lifecycle.Machine) error {
 		}
 	}
 
+	debug.SetGCPercent(25) // It idles on every node, with a heap so small that collecting it costs nothing.
 	t.store.Place, machine.KeepCordon = state.Here, !c.Bool("uncordon")
 	sandboxes := cleanupOptions(c, t, machine.Rules)
 	sandboxes.Timeout = c.Duration("drain-timeout")
