@@ -3,6 +3,7 @@ package commands
 import (
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -18,20 +19,24 @@ const runningStatus = `{"status": {"phase": "Running", "conditions": [{"type": "
 
 // playKubelet finishes the deletion of the node's pods at once, but for those that linger.
 func (n *node) playKubelet() {
-	ctx := n.t.Context()
-	watcher, err := n.CoreV1().Pods(n.name).Watch(ctx, metav1.ListOptions{ResourceVersion: "0"})
+	ctx, pods := n.t.Context(), n.CoreV1().Pods(n.name)
+	watcher, err := pods.Watch(ctx, metav1.ListOptions{ResourceVersion: "0"})
 	require.NoError(n.t, err)
 	var work sync.WaitGroup
 	n.t.Cleanup(work.Wait)
 	work.Go(func() {
-		for event := range watcher.ResultChan() {
-			pod, ok := event.Object.(*corev1.Pod)
-			if !ok || event.Type == watch.Deleted || pod.DeletionTimestamp == nil || *pod.DeletionGracePeriodSeconds == 0 || pod.Labels["lingers"] != "" {
-				continue
+		// The API server ends a watch that falls behind, as in the drain of a thousand pods.
+		for ; err == nil && ctx.Err() == nil; watcher, err = pods.Watch(ctx, metav1.ListOptions{ResourceVersion: "0"}) {
+			for event := range watcher.ResultChan() {
+				pod, ok := event.Object.(*corev1.Pod)
+				if !ok || event.Type == watch.Deleted || pod.DeletionTimestamp == nil || *pod.DeletionGracePeriodSeconds == 0 || pod.Labels["lingers"] != "" {
+					continue
+				}
+				options := metav1.NewPreconditionDeleteOptions(string(pod.UID))
+				options.GracePeriodSeconds = new(int64(0))
+				work.Go(func() { _ = pods.Delete(ctx, pod.Name, *options) })
 			}
-			options := metav1.NewPreconditionDeleteOptions(string(pod.UID))
-			options.GracePeriodSeconds = new(int64(0))
-			work.Go(func() { _ = n.CoreV1().Pods(n.name).Delete(ctx, pod.Name, *options) })
+			time.Sleep(10 * time.Millisecond) // A watch that cannot connect is only empty.
 		}
 	})
 }
