@@ -30,6 +30,8 @@ const (
 	outsidePause = 2 * time.Minute
 	// forfeit is how long a free slot may stay untaken before a waiter drops all that are ahead of it as dead.
 	forfeit = 30 * time.Second
+	// forfeitLooks more of its own looks come after that, so that a living waiter well ahead of it has acted first.
+	forfeitLooks = 4
 	// goneInterval is how often the first waiters ask whether the holders' Nodes exist.
 	goneInterval = 10 * time.Second
 )
@@ -214,7 +216,7 @@ func (w *waiter) abandoned(free int, ahead []Waiter) bool {
 	if w.idleHead != ahead[0].Node {
 		w.idleHead, w.idleSince = ahead[0].Node, time.Now()
 	}
-	return time.Since(w.idleSince) > forfeit+w.pause()
+	return time.Since(w.idleSince) > forfeit+forfeitLooks*w.pause()
 }
 
 func (w *waiter) pause() time.Duration {
