@@ -94,6 +94,16 @@ func TestOnlyAReplacedNodesSandboxesAreCleared(t *testing.T) {
 	}
 }
 
+func TestCleanUpsAtOnceRemoveEachSandboxOnce(t *testing.T) {
+	n, runtime := withRuntime(t, webPod, cniPod)
+	n.delete()
+	first, second := n.start("clear-pods"), n.start("clear-pods")
+	assert.Zero(t, first.Wait(t))
+	assert.Zero(t, second.Wait(t))
+	assert.Equal(t, 1, strings.Count(first.Log()+second.Log(), "Removing 2 pod sandboxes"))
+	assert.Empty(t, runtime.Sandboxes(t))
+}
+
 // An administrator can recreate the Node under a running kubelet, so its stop shows nothing about a sandbox's Node.
 func TestASandboxListedWithoutAnAnswerIsNotTheOldNodes(t *testing.T) {
 	n, runtime := withRuntime(t, lab.Sandbox{Name: "old"})

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"path/filepath"
 	"strings"
 
 	urfave "github.com/urfave/cli/v2"
@@ -41,6 +42,7 @@ Examples:
 func cleanupOptions(c *urfave.Context, t target, rules drain.Rules) cleanup.Options {
 	return cleanup.Options{
 		Store: t.store, Cluster: t.client, Socket: c.String("cri-socket"), Rules: rules,
+		LockFile:    filepath.Join(c.String("state-dir"), "clean-up.lock"),
 		RuntimeUnit: c.String("cri-unit"), APIPatience: lifecycle.ClearPatience,
 		Keep: c.Bool("keep-sandboxes") || t.lostSetting(c, "keep-sandboxes"),
 	}

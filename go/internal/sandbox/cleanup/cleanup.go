@@ -10,6 +10,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gofrs/flock"
+
 	"slipway/internal/host/retry"
 	"slipway/internal/kube"
 	"slipway/internal/lifecycle/drain"
@@ -18,14 +20,19 @@ import (
 	"slipway/internal/sandbox/identity"
 )
 
-// leastTimeout is what a clean-up still gets when the power should have gone already.
-const leastTimeout = 5 * time.Second
+const (
+	// leastTimeout is what a clean-up still gets when the power should have gone already.
+	leastTimeout = 5 * time.Second
+	lockInterval = 50 * time.Millisecond
+)
 
 // Options say what a clean-up may do.
 type Options struct {
 	Store   *state.Store
 	Cluster kube.Cluster
 	Socket  string
+	// LockFile keeps two clean-ups from removing the same sandboxes, at which both would fail.
+	LockFile string
 	// Rules say which pods are storage.
 	Rules drain.Rules
 	// RuntimeUnit, if set, is the systemd unit behind the socket.
@@ -88,6 +95,20 @@ func (o Options) run(ctx context.Context) (Result, error) {
 	}
 	if stored.Node == nil && !o.Shutdown {
 		return result, doubt
+	}
+
+	if !o.Shutdown && !o.DryRun { // A shutdown has no time to wait for the daemon's, which ends with the daemon.
+		lock := flock.New(o.LockFile, flock.SetPermissions(0o600))
+		defer lock.Close()
+		// A state directory that cannot be written is reported below, and stops no clean-up.
+		if _, _ = lock.TryLockContext(ctx, lockInterval); ctx.Err() != nil {
+			err := fmt.Errorf("another clean-up has not ended: %w: run this again when it has", context.Cause(ctx))
+			result.Finding = identity.Doubt(o.Store.Node, err)
+			return result, err
+		}
+		if current, err := o.Store.Load(); err == nil && current.Node != nil {
+			stored = current
+		}
 	}
 
 	asked := time.Now()
