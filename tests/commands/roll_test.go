@@ -81,7 +81,9 @@ func TestARollRefusesWhatCouldNotSucceed(t *testing.T) {
 	ignore(deaf.node)
 
 	mute.setReady("Unknown")
+	r.Kubectl(t, "taint", "node", first.name, "slipway/awaiting-reboot=earlier:PreferNoSchedule")
 	assert.Contains(t, r.fleet(1, "roll"), "has no slot to spare while "+mute.name+" is not Ready")
+	assert.Empty(t, first.object().Spec.Taints, "even a roll that cannot begin removes those of an earlier one")
 	ignore(mute)
 
 	first.deploy("newer", "1.99.0")
@@ -120,6 +122,7 @@ func TestARollThatIsInterruptedStrandsNothing(t *testing.T) {
 			assert.Contains(t, roll.Log(), "The reboot of "+m.name+" has begun, and goes on without this command")
 			r.requireNothingLeft()
 		}
+		m.until("the roll's taints to go", func() bool { return len(machines[2].object().Spec.Taints) == 0 })
 		m.release("slow")
 		r.untilStatusSays(fmt.Sprintf("%d current, %d outdated", i+1, 2-i))
 		assert.False(t, m.cordoned() || m.holdsSlot())

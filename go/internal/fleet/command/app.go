@@ -22,9 +22,11 @@ import (
 // App returns the slipway-fleet program.
 func App() *urfave.App {
 	return &urfave.App{
-		Name:     "slipway-fleet",
-		Usage:    "see, roll and power a whole fleet from your own machine",
-		Commands: []*urfave.Command{statusCommand(), rollCommand(), pauseCommand(), resumeCommand(), downCommand(), upCommand(), outOfServiceCommand()},
+		Name:  "slipway-fleet",
+		Usage: "see, roll and power a whole fleet from your own machine",
+		Commands: []*urfave.Command{
+			statusCommand(), rollCommand(), afterRollCommand(), pauseCommand(), resumeCommand(), downCommand(), upCommand(), outOfServiceCommand(),
+		},
 	}
 }
 

@@ -64,7 +64,8 @@ func runRoll(c *urfave.Context, client *kube.Client) error {
 	}
 
 	var shown progress
-	options := desk.RollOptions{Selector: selector, Timeout: c.Duration("timeout")}
+	dismiss := func() {}
+	options := desk.RollOptions{ID: desk.NewID(), Selector: selector, Timeout: c.Duration("timeout")}
 	if surger != nil {
 		options.Surge = surger.Prepare
 	}
@@ -75,12 +76,16 @@ func runRoll(c *urfave.Context, client *kube.Client) error {
 			_ = cli.Print(c, nil, describePlan(plan)) // The result's own print reports a closed output.
 		}
 		if len(plan.Nodes) > 0 {
+			dismiss = startAfterRoll(c, options.ID)
 			shown = startProgress(c)
 			context.AfterFunc(c.Context, interrupt)
 			d.Show = func(fleet *desk.Fleet) { shown.show(fleet.Status(selector)) }
 		}
 	}
 	result, err := d.Roll(ctx, options)
+	if !result.Tainted {
+		dismiss()
+	}
 	if shown != nil {
 		d.Show(d.Fleet)
 		shown.close()

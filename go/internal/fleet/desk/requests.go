@@ -55,9 +55,12 @@ func edit(ctx context.Context, cluster Cluster, names []string, change func(*cor
 	return writes.Wait()
 }
 
+// NewID returns the name of a request or a roll.
+func NewID() string { return strings.ToLower(rand.Text()[:12]) }
+
 // ask leaves a request on some Nodes, each for the boot in which we last saw it, and returns its ID.
 func (d *Desk) ask(ctx context.Context, members []member.Member, word member.Word) (id string, err error) {
-	id = strings.ToLower(rand.Text()[:12])
+	id = NewID()
 	boots := map[string]string{}
 	for _, m := range members {
 		boots[m.Name] = m.Status.BootID

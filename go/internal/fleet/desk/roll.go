@@ -23,6 +23,8 @@ const taintOverlap = 2 * time.Second
 
 // RollOptions are an operator's choices.
 type RollOptions struct {
+	// ID tells its taints from those of another roll.
+	ID       string
 	Selector labels.Selector
 	// Timeout is how long a node may stay in one state, or the roll may wait for a free slot.
 	Timeout time.Duration
@@ -40,6 +42,8 @@ type Result struct {
 	UnderWay []string `json:"underWay"`
 	Failed   string   `json:"failed,omitempty"`
 	Error    string   `json:"error,omitempty"`
+	// Tainted says that its taints could not all be removed.
+	Tainted bool `json:"-"`
 }
 
 type roll struct {
@@ -92,6 +96,9 @@ func (r *roll) prepare(ctx context.Context) (err error) {
 	if r.Result.Plan, err = r.Desk.Plan(ctx, r.Selector); err != nil {
 		return err
 	}
+	if err := untaint(ctx, r.cluster, r.Select(labels.Everything()), isAnyRolls); err != nil {
+		return err
+	}
 	if r.Lock.Paused != "" && len(r.Result.Plan.Nodes) > 0 {
 		return r.paused()
 	}
@@ -111,11 +118,6 @@ func (r *roll) prepare(ctx context.Context) (err error) {
 			r.flights[node.Name] = &flight{PlannedNode: node}
 		} else {
 			r.todo = append(r.todo, node)
-		}
-	}
-	for _, m := range r.Members {
-		if isTainted(m) {
-			r.tainted[m.Name] = true
 		}
 	}
 	return r.requireRoom()
@@ -304,13 +306,13 @@ func (r *roll) retaint(ctx context.Context) error {
 	}
 	add, remove := missingFrom(r.tainted, wanted), missingFrom(wanted, r.tainted)
 	maps.Copy(r.tainted, wanted)
-	if err := setTaint(ctx, r.cluster, add, awaitingReboot, true); err != nil {
+	if err := setTaint(ctx, r.cluster, add, awaitingReboot(r.ID), true); err != nil {
 		return err
 	}
 	// A write can fail because the only API server has gone down as we asked. It is tried again.
 	limited, cancel := context.WithTimeout(ctx, tick)
 	defer cancel()
-	if setTaint(limited, r.cluster, remove, awaitingReboot, false) == nil {
+	if setTaint(limited, r.cluster, remove, awaitingReboot(r.ID), false) == nil {
 		r.tainted = wanted
 	}
 	return nil
@@ -344,12 +346,10 @@ func (r *roll) tidy(ctx context.Context) error {
 	if r.Failed != "" {
 		names = append(names, r.Failed)
 	}
-	err := errors.Join(
-		r.withdraw(ctx, names, func(request member.Request) bool { return request.Word == member.Reboot }),
-		setTaint(context.WithoutCancel(ctx), r.cluster, slices.Sorted(maps.Keys(r.tainted)), awaitingReboot, false),
-	)
-	if err != nil {
-		return fmt.Errorf("%w: the next roll removes the taint %s", err, awaitingReboot.Key)
+	withdrawErr := r.withdraw(ctx, names, func(request member.Request) bool { return request.Word == member.Reboot })
+	err := setTaint(context.WithoutCancel(ctx), r.cluster, slices.Sorted(maps.Keys(r.tainted)), awaitingReboot(r.ID), false)
+	if r.Tainted = err != nil; r.Tainted {
+		err = fmt.Errorf("the taint %s is not removed yet, which a process in the background or the next roll does: %w", awaitingRebootKey, err)
 	}
-	return nil
+	return errors.Join(withdrawErr, err)
 }

@@ -132,7 +132,7 @@ func stateOf(m member.Member, holder *lock.Holder, queued bool) (state, detail s
 		return Outdated, s.Why()
 	case m.Cordoned:
 		return Current, "someone else has cordoned it"
-	case isTainted(m):
+	case slices.ContainsFunc(m.Taints, isAnyRolls):
 		return Current, "it still has a roll's taint, which the next roll removes"
 	}
 	return Current, ""
