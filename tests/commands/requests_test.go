@@ -1,8 +1,10 @@
 package commands
 
 import (
+	"fmt"
 	"net/http"
 	"path/filepath"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -144,6 +146,32 @@ func TestARebootFromADeskIsFinishedByTheNodesOwnDaemonAfterTheBoot(t *testing.T)
 	n.start("scuttle", "--shutdown-only")
 	n.expect(0, "lock return")
 	n.untilNothingIsLeft()
+}
+
+func TestTheDaemonFreesTheSlotOfADeskThatWasKilledBeforeItsCordon(t *testing.T) {
+	n := ownFleet(t, 1)[0]
+	desk := *n
+	desk.stateDir = t.TempDir()
+	desk.settings(`{"node": "bastion"}`)
+	passed := filepath.Join(t.TempDir(), "passed")
+	// The gate passes once, and hangs when it is checked again with the slot.
+	gate := fmt.Sprintf("--gate-command=mkdir %s || sleep 30", passed)
+	reboot := desk.start("reboot", append(desk.rebootFlags(), gate)...)
+	n.until("the slot", n.holdsSlot)
+	reboot.Kill()
+	require.False(t, n.cordoned())
+
+	var announcement string
+	for key := range n.object().Annotations {
+		if strings.HasPrefix(key, "slipway/announced-") {
+			announcement = key
+		}
+	}
+	require.NotEmpty(t, announcement)
+	n.Kubectl(t, "annotate", "node", n.name, "--overwrite", announcement+"=2020-01-01T00:00:00Z") // Its time has come.
+	n.daemon("--shutdown-only")
+	n.untilNothingIsLeft()
+	n.until("the announcement to go", func() bool { return n.object().Annotations[announcement] == "" })
 }
 
 func TestADesksRebootThatBacksOutLeavesAnUnhealthyNodeCordoned(t *testing.T) {

@@ -207,17 +207,10 @@ func (d *daemon) start(request state.Request) {
 	})
 }
 
-func standing(view state.View, kind state.Kind) *state.Request {
-	if found := view.Find(func(r *state.Request) bool { return !r.Over && r.Kind == kind }); len(found) > 0 {
-		return found[0]
-	}
-	return nil
-}
-
 // finishedWith reports whether the machine may go as a kind of request asks. Others that are at work, like a notice
 // that deletes the Node, get the rest of its time.
 func (d *daemon) finishedWith(view state.View, kind state.Kind) (bool, error) {
-	request := standing(view, kind)
+	request := view.StandingOf(kind)
 	switch {
 	case request == nil || request.Outcome == "" || d.running[request.ID]:
 		return false, nil

@@ -78,7 +78,7 @@ func (d *daemon) followAdvice(view state.View, current notice.Notice) (changed b
 	if view.Advice == current.ID {
 		return false
 	}
-	if standing(view, lifecycle.Advice) == nil {
+	if view.StandingOf(lifecycle.Advice) == nil {
 		d.Machine.Submit(state.Request{
 			Kind: lifecycle.Advice, Why: current.What, NoticeID: current.ID, Evict: d.Drain,
 			Deadline: view.Now + d.DrainTimeout, Expires: view.Now + 2*d.DrainTimeout,

@@ -35,6 +35,8 @@ type reconciler struct {
 	sawNode bool
 	// registrationDue fires when a kubelet that has just started should have registered.
 	registrationDue <-chan time.Time
+	// announcedDue fires when another machine's request is surely over.
+	announcedDue <-chan time.Time
 }
 
 func (d *daemon) reconcile(ctx context.Context) {
@@ -64,6 +66,7 @@ func (d *daemon) reconcile(ctx context.Context) {
 		case <-d.wake:
 		case <-again:
 		case <-r.registrationDue:
+		case <-r.announcedDue:
 		}
 		if !known {
 			continue
@@ -116,7 +119,11 @@ func (r *reconciler) reconcileOnce(ctx context.Context, node *corev1.Node) error
 	recordErr := r.record(ctx, node)
 	var markErr error
 	if node != nil {
-		markErr = r.Machine.Observe(ctx, node)
+		markErr = errors.Join(r.Machine.Observe(ctx, node), r.Machine.TakeAnnouncements(ctx, node))
+	}
+	next, lockErr := r.Machine.EndAnnounced(ctx)
+	if next > 0 {
+		r.announcedDue = time.After(next)
 	}
 	err := r.Machine.Settle(ctx)
 	if errors.Is(err, lifecycle.ErrWaiting) { // The watch will tell.
@@ -126,7 +133,7 @@ func (r *reconciler) reconcileOnce(ctx context.Context, node *corev1.Node) error
 	if node == nil && recordErr == nil {
 		r.reportAbsence(ctx)
 	}
-	return errors.Join(recordErr, markErr, err)
+	return errors.Join(recordErr, markErr, lockErr, err)
 }
 
 // reportAbsence says what to do about a Node that someone else has deleted.

@@ -14,12 +14,12 @@ import (
 // resume takes up the shutdown or the signal of a daemon that crashed or was restarted in this boot.
 func (d *daemon) resume() {
 	view := d.view()
-	if last := standing(view, lifecycle.Signal); last != nil && last.Outcome == "" && view.Now < last.Deadline {
+	if last := view.StandingOf(lifecycle.Signal); last != nil && last.Outcome == "" && view.Now < last.Deadline {
 		d.signalled, d.exitAfter = true, lifecycle.Signal
 	} else {
 		d.withdraw("the daemon was started again", func(r *state.Request) bool { return r.Kind == lifecycle.Signal })
 	}
-	d.shuttingDown = standing(view, lifecycle.Shutdown) != nil
+	d.shuttingDown = view.StandingOf(lifecycle.Shutdown) != nil
 	d.checkShutdown()
 }
 
@@ -34,7 +34,7 @@ func (d *daemon) checkShutdown() {
 		return
 	}
 	d.shuttingDown = false
-	if request := standing(d.view(), lifecycle.Shutdown); request != nil && request.Lock {
+	if request := d.view().StandingOf(lifecycle.Shutdown); request != nil && request.Lock {
 		// Even one that took no slot may have come from a desk that did. Its run reports a state that cannot be written.
 		_ = d.store.Owe(request.ID, state.OwesSlot)
 	}
@@ -65,9 +65,9 @@ func (d *daemon) leaveOnSignal() (bool, error) {
 func (d *daemon) requestShutdown(view state.View) (added bool) {
 	request := state.Request{Deadline: view.Now + d.DrainTimeout, Evict: d.Drain, Delete: d.Delete == DeleteAlways}
 	switch {
-	case d.shuttingDown && standing(view, lifecycle.Shutdown) == nil:
+	case d.shuttingDown && view.StandingOf(lifecycle.Shutdown) == nil:
 		request.Kind, request.Why, request.Lock = lifecycle.Shutdown, "the machine is shutting down", d.Machine.LockGroup != ""
-	case d.signalled && standing(view, lifecycle.Signal) == nil:
+	case d.signalled && view.StandingOf(lifecycle.Signal) == nil:
 		request.Kind, request.Why = lifecycle.Signal, "the daemon was told to stop"
 	default:
 		return false

@@ -15,7 +15,6 @@ import (
 	"slipway/internal/fleet/lock"
 	"slipway/internal/fleet/member"
 	"slipway/internal/host/retry"
-	"slipway/internal/host/shell"
 	"slipway/internal/kube"
 	"slipway/internal/lifecycle/state"
 )
@@ -42,21 +41,17 @@ func (r *run) gatesOf(self member.Member) (gates []gate.Gate) {
 		gates = []gate.Gate{gate.Quorum{Ask: r.Gates.Etcd}, gate.APIServer{}, gate.NotReady{Group: lock.ControlPlaneGroup, Slots: 1}}
 	} else {
 		gates = []gate.Gate{gate.Skew{Kubelet: r.nextKubelet(self)}}
-		if r.Gates.CountNotReady || r.request.CountsNotReady {
-			gates = append(gates, gate.NotReady{Group: cmp.Or(r.LockGroup, DefaultLockGroup), Slots: r.LockSlots})
+		if r.Gates.CountNotReady || r.request.Asked != "" {
+			gates = append(gates, gate.NotReady{Group: r.Group(), Slots: r.LockSlots})
 		}
 	}
 	if r.Gates.Alerts != nil {
 		gates = append(gates, r.Gates.Alerts)
 	}
 	for _, line := range r.Gates.Commands {
-		gates = append(gates, gate.Command{Line: line, Run: r.runGateCommand})
+		gates = append(gates, gate.Command{Line: line, Run: r.runCheck})
 	}
 	return gates
-}
-
-func (r *run) runGateCommand(ctx context.Context, line string) error {
-	return r.Host.Shell(ctx, shell.Command{Line: line, Timeout: gate.CommandTimeout, Env: []string{"SLIPWAY_NODE=" + r.name()}})
 }
 
 func (r *run) nextKubelet(self member.Member) string {
@@ -86,7 +81,7 @@ func (r *run) checkGates(ctx context.Context, fleet *gate.Fleet, gatesOf func(me
 	if errors.Is(err, kube.ErrNoNode) || retry.IsPermanent(err) {
 		return nil, err
 	} else if err != nil {
-		return &gate.Hold{Gate: "api-server", Cause: err}, nil
+		return &gate.Hold{Gate: "api-server", Cause: fmt.Errorf("this Node %w: %w", gate.ErrUnread, err)}, nil
 	}
 	fleet.Cluster, fleet.Warn = r.Cluster, r.warnOnce
 	hold := fleet.Check(ctx, gatesOf(fleet.Self))
@@ -184,11 +179,18 @@ func (r *run) confirmSpare(ctx context.Context) error {
 
 // requireQuorum refuses to take a control plane out for good if etcd needs it.
 func (r *run) requireQuorum(ctx context.Context) error {
-	hold, err := r.checkGates(ctx, &gate.Fleet{}, func(self member.Member) []gate.Gate {
+	gatesOf := func(self member.Member) []gate.Gate {
 		if r.ControlPlane || self.IsControlPlane() {
 			return []gate.Gate{gate.Quorum{Ask: r.Gates.Etcd, ForGood: true}}
 		}
 		return nil
+	}
+	var hold *gate.Hold
+	err := r.retry(ctx, min(r.APIPatience, r.left()), "checking the quorum", func(ctx context.Context) (err error) {
+		if hold, err = r.checkGates(ctx, &gate.Fleet{}, gatesOf); hold != nil && errors.Is(hold.Cause, gate.ErrUnread) {
+			return hold
+		}
+		return retry.Permanent(err)
 	})
 	switch {
 	case errors.Is(err, kube.ErrNoNode): // It is half gone, and this finishes that.

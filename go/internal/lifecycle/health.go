@@ -33,11 +33,15 @@ type CheckError struct {
 
 func (e *CheckError) Error() string { return fmt.Sprintf("%s fails: %v", e.What, e.Cause) }
 
+// runCheck runs one of the operator's gates or checks.
+func (m *Machine) runCheck(ctx context.Context, line string) error {
+	return m.Host.Shell(ctx, shell.Command{Line: line, Timeout: checkTimeout, Env: []string{"SLIPWAY_NODE=" + m.name()}})
+}
+
 // check runs commands until one fails.
 func (m *Machine) check(ctx context.Context, kind string, lines []string) *CheckError {
 	for _, line := range lines {
-		command := shell.Command{Line: line, Timeout: checkTimeout, Env: []string{"SLIPWAY_NODE=" + m.name()}}
-		if err := m.Host.Shell(ctx, command); err != nil {
+		if err := m.runCheck(ctx, line); err != nil {
 			return &CheckError{What: fmt.Sprintf("the %s %q", kind, line), Cause: err}
 		}
 	}

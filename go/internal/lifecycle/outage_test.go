@@ -56,3 +56,15 @@ func TestASilentAPIServerDelaysAShutdownByNoMoreThanThePatience(t *testing.T) {
 		assert.Contains(t, report.Of(m.View()).Error, "the API server did not answer")
 	})
 }
+
+func TestALeaveOutlastsAFailureBeforeItsFirstStep(t *testing.T) {
+	onNode(t, func(t *testing.T, w *simulation.World, m *simulation.Machine) {
+		leave := m.Run(lifecycle.Leave)
+		time.Sleep(time.Nanosecond) // The command's own look at the Node is on its way.
+		w.SetOutage(simulation.Starting)
+		time.Sleep(5 * time.Second)
+		w.SetOutage(simulation.None)
+		assert.NoError(t, leave.Wait())
+		assert.Nil(t, m.Node())
+	})
+}

@@ -1,12 +1,14 @@
 package lifecycle_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"slipway/internal/daemon/notice"
 	"slipway/internal/kube/kubetest"
 	"slipway/internal/lifecycle"
 	"slipway/internal/lifecycle/report"
@@ -247,5 +249,54 @@ func TestASlotForMaintenanceOutlastsTheDeletionAtAShutdown(t *testing.T) {
 		m := w.AddNode("n1", options)
 		require.NoError(t, m.Run(lifecycle.Maintenance).Wait())
 		assert.True(t, m.Slot().DeletesNode)
+	})
+}
+
+func TestADeskThatIsKilledBeforeItsCordonLeavesNothingInTheLock(t *testing.T) {
+	for name, meanwhile := range map[string]func(*simulation.Machine){
+		"in one boot":   func(*simulation.Machine) {},
+		"across a boot": func(m *simulation.Machine) { m.Shutdown(simulation.SoftReboot) },
+		"across a Node": func(m *simulation.Machine) { m.DeleteNode(); m.StartKubelet() },
+	} {
+		for _, withSlot := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, ", with a slot: ", withSlot), func(t *testing.T) {
+				onNode(t, func(t *testing.T, w *simulation.World, m *simulation.Machine) {
+					holder := w.AddNode("n2", simulation.Usual())
+					require.NoError(t, holder.Run(lifecycle.Maintenance).Wait())
+					reboot := w.AddDesk().RunFor(m, lifecycle.Reboot)
+					time.Sleep(2 * time.Second)
+					meanwhile(m)
+					time.Sleep(40 * time.Second)
+					if withSlot {
+						holder.Release()
+						for m.Slot() == nil {
+							time.Sleep(time.Millisecond)
+						}
+					}
+					reboot.Kill()
+					require.False(t, m.Cordoned())
+					isLeft := func() bool { return m.Slot() != nil || len(w.Lock().Queue) > 0 }
+					require.True(t, isLeft())
+					assert.True(t, w.Until(5*time.Minute, func() bool { return !isLeft() }))
+				})
+			})
+		}
+	}
+}
+
+func TestARebootThatLosesItsSlotInMidDrainDoesNotGoWithout(t *testing.T) {
+	onNode(t, func(t *testing.T, w *simulation.World, m *simulation.Machine) {
+		other := w.AddNode("n2", simulation.Usual())
+		w.API.AddPod("n1", "db", kubetest.Blocked)
+		reboot := m.Run(lifecycle.Reboot)
+		time.Sleep(time.Second)
+		maintenance := other.Run(lifecycle.Maintenance)
+		m.SetNotices(notice.Notice{ID: "end", What: "termination", Ends: true, Due: m.Uptime() + time.Minute})
+		reboot.Suspend()
+		w.API.Unblock("n1")
+		require.NoError(t, maintenance.Wait(), "the slot of a Node that is deleted is freed")
+		reboot.Resume()
+		assert.Error(t, reboot.Wait())
+		assert.NotContains(t, m.Commands(), simulation.RebootCommand)
 	})
 }

@@ -50,9 +50,9 @@ var leaving = map[state.Kind]sequence{
 	Reboot: {
 		Traits: state.Traits{Trigger: state.Reboot}, endsInBoot: true, backsOff: true,
 		steps: []step{
-			yieldToWork, backOff, awaitGates, awaitSlot, recheckGates, yieldToWork,
+			yieldToWork, backOff, awaitGates, announce, awaitSlot, recheckGates, yieldToWork,
 			hooksBeforeCordon, cordonNode, awaitBalancers, evictPods, hooksAfterDrain, confirmEmpty,
-			renewSlot, confirmSpare, rebootMachine,
+			retract, renewSlot, confirmSpare, rebootMachine,
 		},
 	},
 	Leave: {
@@ -87,6 +87,7 @@ var returning = []func(*settlement, context.Context) error{
 	cordonNode.undo,
 	hooksBeforeCordon.undo,
 	awaitSlot.undo,
+	announce.undo,
 }
 
 // afterBoot is what `slipway lock return` waits for, before it gives back the slot of an earlier boot.
@@ -107,13 +108,19 @@ var (
 	recheckGates  = step{name: "gates", stage: queueing, run: (*run).recheckGates}
 	requireQuorum = step{name: "quorum", stage: queueing, run: (*run).requireQuorum}
 
+	announce = step{ // By this the node's own daemon frees the slot of a desk that is killed before the cordon.
+		name: "announce", stage: queueing, only: (*run).elsewhere,
+		run: (*run).announce, owes: []state.Debt{state.OwesAnnouncement}, undo: (*settlement).retract,
+	}
+	retract = step{name: "retract", stage: working, only: (*run).elsewhere, run: (*run).retract}
+
 	awaitSlot = step{
 		name: "slot", stage: queueing,
 		run: (*run).awaitSlot, owes: slotDebts, undo: (*settlement).releaseSlot,
 	}
-	renewSlot = step{ // A node that has booted in mid-drain has given back the slot that a desk took for it.
-		name: "slot", stage: working, only: (*run).elsewhere,
-		run: (*run).awaitSlot, owes: slotDebts,
+	renewSlot = step{ // The slot is lost if the Node is deleted in mid-drain, or boots under a desk's.
+		name: "slot", stage: working, only: (*run).staysUp,
+		run: (*run).renewSlot, owes: slotDebts,
 	}
 	trySlot = step{
 		name: "slot", stage: opening, phase: state.Locking, only: (*run).takesTurns,

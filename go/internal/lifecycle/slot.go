@@ -25,6 +25,11 @@ const DefaultLockGroup = "default"
 // takesTurns reports whether a shutdown waits for a slot. With a notice, or in a hurry, it has no time to.
 func (r *run) takesTurns() bool { return r.request.Lock && !r.request.Hurry && !r.plan.Warned }
 
+func (r *run) staysUp() bool { return !r.plan.ShuttingDown }
+
+// Group returns the node's group in the fleet lock, if it is a worker.
+func (s Settings) Group() string { return cmp.Or(s.LockGroup, DefaultLockGroup) }
+
 func (r *run) awaitSlot(ctx context.Context) error {
 	limited, cancel := context.WithTimeout(ctx, max(r.left(), time.Second))
 	defer cancel()
@@ -42,6 +47,23 @@ func (r *run) awaitSlot(ctx context.Context) error {
 		r.tellBlocked(err)
 	}
 	return err
+}
+
+// renewSlot takes the slot again if it was lost. A desk always does, for the boot that the node is in by now.
+func (r *run) renewSlot(ctx context.Context) error {
+	var record lock.Record
+	err := r.retry(ctx, r.APIPatience, "reading the fleet lock", func(ctx context.Context) (err error) {
+		record, err = lock.Read(ctx, r.Cluster)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if r.elsewhere() || !record.Holder(r.name()).Has(func(p lock.Purpose) bool { return p.Request == r.id }) {
+		return r.awaitSlot(ctx)
+	}
+	_ = r.Store.TakeSlot(r.id) // Paying a debt too many does no harm.
+	return nil
 }
 
 // tellBlocked is for a reboot that never got to its departure.
@@ -86,11 +108,11 @@ func (r *run) takeSlot(ctx context.Context, waiting func(state.Wait)) error {
 
 func (r *run) claim(ctx context.Context) (lock.Claim, error) {
 	claim := lock.Claim{
-		Node: r.name(), Group: cmp.Or(r.LockGroup, DefaultLockGroup), Slots: r.LockSlots,
+		Node: r.name(), Group: r.Group(), Slots: r.LockSlots,
 		Purpose:      lock.Purpose{For: lock.Reboot, Request: r.id},
 		DeletesNode:  r.request.Delete || (!r.request.Forced && r.ShutdownDeletes),
 		DespitePause: r.request.Forced,
-		// A desk that renews its slot has drained the node already.
+		// One that renews its slot has drained the node already.
 		AfterControlPlanes: r.sequence.endsInBoot && r.request.Departure == 0,
 		Alone:              r.indispensable,
 	}
@@ -130,6 +152,10 @@ func (m *Machine) changeLock(ctx context.Context, change func(*lock.Record)) err
 	return nil
 }
 
+func waitsInLine(view state.View) bool {
+	return slices.ContainsFunc(view.Standing(), func(r *state.Request) bool { return r.Owing(state.OwesPlace) })
+}
+
 // leaveLine holds up nothing else: the line's other waiters drop us in the end.
 func (s *settlement) leaveLine(ctx context.Context) error {
 	view, _ := s.Store.View()
@@ -137,7 +163,7 @@ func (s *settlement) leaveLine(ctx context.Context) error {
 	if len(debtors) == 0 {
 		return nil
 	}
-	waits := len(view.Find(func(r *state.Request) bool { return !r.Over && r.Owing(state.OwesPlace) })) > 0
+	waits := waitsInLine(view)
 	// One that never got to its departure has no need of a slot whose answer was lost, in any boot.
 	unused := idsOf(slices.DeleteFunc(slices.Clone(debtors), func(r *state.Request) bool { return r.Departure != 0 }))
 	if waits && !slices.ContainsFunc(debtors, func(r *state.Request) bool { return r.Departure == 0 && r.Owing(state.OwesSlot) }) {

@@ -43,11 +43,6 @@ func (w *World) Play() {
 	}
 
 	w.Calm()
-	// A desk has no daemon, so there the next command undoes what one that was killed has left.
-	w.Until(restLimit, func() bool { return len(desk.processes()) == 0 })
-	for _, m := range nodes {
-		_ = desk.BackOutFor(m).Wait() // The referee sees what it has left.
-	}
 	w.Rest()
 }
 

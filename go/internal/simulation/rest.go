@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,6 +12,7 @@ import (
 	"slipway/internal/fleet/lock"
 	"slipway/internal/fleet/member"
 	"slipway/internal/host/retry"
+	"slipway/internal/lifecycle"
 	"slipway/internal/lifecycle/cordon"
 )
 
@@ -104,6 +106,9 @@ func (m *Machine) leftovers(slot *lock.Holder) (left []string) {
 		add(!held && slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
 			return c.Type != corev1.NodeReady && c.Type != corev1.NodeMaintenancePlanned
 		}), "has the conditions %v", node.Status.Conditions)
+		for key := range node.Annotations {
+			add(strings.HasPrefix(key, lifecycle.AnnouncementPrefix), "has the annotation %s", key)
+		}
 		add(marked && !node.Spec.Unschedulable && !m.NoDaemon, "is out of load balancers")
 		add(!marked && node.Spec.Unschedulable && !isForeign(node), "has a cordon of ours without a mark")
 	}

@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"reflect"
 	"time"
@@ -13,7 +12,6 @@ import (
 	"slipway/internal/fleet/member"
 	"slipway/internal/host/retry"
 	"slipway/internal/kube"
-	"slipway/internal/lifecycle"
 	"slipway/internal/lifecycle/cordon"
 	"slipway/internal/lifecycle/report"
 	"slipway/internal/lifecycle/state"
@@ -34,7 +32,7 @@ func (a *agent) status(view state.View) member.Status {
 	}
 	status := member.Status{
 		Version: a.Version, BootID: view.BootID, BootedAt: a.bootedAt, Server: m.Cluster.Server(), ControlPlane: m.ControlPlane,
-		Group: cmp.Or(m.LockGroup, lifecycle.DefaultLockGroup), Slots: m.LockSlots, Accepts: a.Accepts, Answer: view.LastAnswer(),
+		Group: m.Group(), Slots: m.LockSlots, Accepts: a.Accepts, Answer: view.LastAnswer(),
 	}
 	systems, err := m.Systems.Survey()
 	if status.Booted, status.Next, status.Need = systems.Booted, systems.Next, systems.Need.Reason; err != nil {

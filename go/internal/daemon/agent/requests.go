@@ -44,7 +44,7 @@ func (a *agent) follow(ctx context.Context) (spent bool) {
 	switch {
 	case ours && answer.Verdict == state.Accepted && answer.BootID == view.BootID: // The last daemon was stopped.
 	case ours && answer == view.LastAnswer() && a.isUnremoved(answer):
-		return request.Word != member.Cordon || answer.Verdict != state.Done || downOf(view) == nil
+		return request.Word != member.Cordon || answer.Verdict != state.Done || view.StandingOf(lifecycle.Down) == nil
 	case answer.ID != "":
 		return a.dismiss("was answered already")
 	case request.BootID != view.BootID:
@@ -75,13 +75,6 @@ func (a *agent) dismiss(why string) (spent bool) {
 		slog.Warn("Ignoring the request on the Node, which " + why)
 	}
 	return true
-}
-
-func downOf(view state.View) *state.Request {
-	if found := view.Find(func(r *state.Request) bool { return !r.Over && r.Kind == lifecycle.Down }); len(found) > 0 {
-		return found[0]
-	}
-	return nil
 }
 
 // callOff withdraws what a request had asked for that is no longer there. A reboot whose departure has begun goes on.
@@ -170,7 +163,7 @@ func (a *agent) reboot(ctx context.Context, request member.Request) error {
 	}
 	result, err := a.machine.Do(ctx, state.Request{
 		Kind: lifecycle.Reboot, Why: rollWhy + ", and " + status.Why(), Asked: request.ID, Goal: systems.Need.Goal,
-		Evict: true, CountsNotReady: true, Deadline: view.Now + a.LockTimeout, Timeout: a.DrainTimeout,
+		Evict: true, Deadline: view.Now + a.LockTimeout, Timeout: a.DrainTimeout,
 	})
 	if err != nil && result.Departure != 0 {
 		return fmt.Errorf("it backed out of the reboot: %w", err)
@@ -180,7 +173,7 @@ func (a *agent) reboot(ctx context.Context, request member.Request) error {
 
 // cordon has the daemon carry out a request that stands until the power-off, and waits until its steps are taken.
 func (a *agent) cordon(ctx context.Context, _ member.Request) error {
-	if view, _ := a.store.View(); downOf(view) == nil { // follow has read it.
+	if view, _ := a.store.View(); view.StandingOf(lifecycle.Down) == nil { // follow has read it.
 		a.machine.Submit(state.Request{
 			Kind: lifecycle.Down, Why: "the whole cluster is being powered off", Evict: true,
 			Deadline: view.Now + a.DrainTimeout, Expires: view.Now + downLife,
@@ -188,7 +181,7 @@ func (a *agent) cordon(ctx context.Context, _ member.Request) error {
 	}
 	for retry.Sleep(ctx, 100*time.Millisecond) {
 		view, err := a.store.View()
-		switch down := downOf(view); {
+		switch down := view.StandingOf(lifecycle.Down); {
 		case err != nil:
 			return err
 		case down == nil:

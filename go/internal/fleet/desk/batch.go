@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"slipway/internal/fleet/gate"
 	"slipway/internal/fleet/lock"
 	"slipway/internal/fleet/member"
 )
@@ -78,8 +79,7 @@ func (r *roll) obstacleOf(node PlannedNode, taken []string) error {
 	case len(others) < node.Slots:
 		return nil
 	case len(dead) >= node.Slots:
-		return noRoomError{fmt.Errorf("the group %s has no slot to spare while %s is not Ready: mend that, or if it is known to be dead, run '%s'",
-			node.Group, member.List(dead), member.IgnoreAdvice(dead[0]))}
+		return noRoomError{gate.NoSlotToSpare(node.Group, dead)}
 	}
 	return fmt.Errorf("the group %s has no free slot, because of %s: see 'slipway-fleet status'", node.Group, member.List(others))
 }

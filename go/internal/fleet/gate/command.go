@@ -3,11 +3,7 @@ package gate
 import (
 	"context"
 	"fmt"
-	"time"
 )
-
-// CommandTimeout is how long an operator's command may take to answer.
-const CommandTimeout = time.Minute
 
 // Command holds a reboot until one of the operator's commands passes.
 type Command struct {

@@ -26,6 +26,9 @@ type Gate interface {
 // ErrUnchecked means that the credential may not see what a gate needs.
 var ErrUnchecked = errors.New("this credential may not list Nodes: apply Slipway's manifests/reboot-lock.yaml again")
 
+// ErrUnread means that the API server has failed a gate in a way that may pass.
+var ErrUnread = errors.New("cannot be read at present")
+
 // Hold is a gate's refusal.
 type Hold struct {
 	Gate  string
@@ -78,7 +81,7 @@ func (f *Fleet) Others(ctx context.Context) ([]member.Member, error) {
 	if retry.IsPermanent(err) && apierrors.IsForbidden(err) {
 		f.err = ErrUnchecked
 	} else if err != nil {
-		f.err = fmt.Errorf("the other Nodes cannot be listed at present: %w", err)
+		f.err = fmt.Errorf("the other Nodes %w: %w", ErrUnread, err)
 	}
 	f.others = slices.DeleteFunc(f.others, func(m member.Member) bool { return m.Name == f.Self.Name })
 	return f.others, f.err
@@ -89,7 +92,7 @@ func (f *Fleet) Others(ctx context.Context) ([]member.Member, error) {
 func (f *Fleet) holders(ctx context.Context) ([]lock.Holder, error) {
 	record, err := lock.Read(ctx, f.Cluster)
 	if err != nil && !errors.Is(err, lock.ErrUnusable) {
-		return nil, fmt.Errorf("the fleet lock cannot be read at present: %w", err)
+		return nil, fmt.Errorf("the fleet lock %w: %w", ErrUnread, err)
 	}
 	return record.Holders, nil
 }

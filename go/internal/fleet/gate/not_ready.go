@@ -43,6 +43,11 @@ func (n NotReady) Check(ctx context.Context, fleet *Fleet) error {
 	if len(away) == 0 || ahead+len(away) < n.Slots {
 		return nil
 	}
+	return NoSlotToSpare(n.Group, away)
+}
+
+// NoSlotToSpare is the error for Nodes that take up all of a group's slots by not being Ready.
+func NoSlotToSpare(group string, away []string) error {
 	return fmt.Errorf("the group %s has no slot to spare while %s is not Ready: mend that, or if it is known to be dead, run '%s'",
-		n.Group, member.List(away), member.IgnoreAdvice(away[0]))
+		group, member.List(away), member.IgnoreAdvice(away[0]))
 }

@@ -98,7 +98,7 @@ func (l Lifecycle) clone() Lifecycle {
 		return r
 	})
 	l.Hooks = cloneMap(l.Hooks, func(hook Hook) Hook { return hook })
-	l.Problems = maps.Clone(l.Problems)
+	l.Problems, l.Announced = maps.Clone(l.Problems), maps.Clone(l.Announced)
 	return l
 }
 

@@ -23,6 +23,8 @@ type Recent struct {
 	Setback      *Setback                 `json:"setback,omitempty"`
 	// Held is why the last reboot got past no gate or slot in its time.
 	Held string `json:"held,omitempty"`
+	// Returned says that the slot is no longer held for an earlier boot's reboot.
+	Returned bool `json:"returned,omitempty"`
 }
 
 // Postponement is a reboot's wait for work on the node.

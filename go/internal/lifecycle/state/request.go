@@ -44,6 +44,8 @@ const (
 	OwesSlot   Debt = "slot"   // A slot in the fleet lock.
 	OwesCordon Debt = "cordon" // The cordon, and the exclusion from load balancers.
 	OwesNode   Debt = "node"   // The deletion of the Node.
+
+	OwesAnnouncement Debt = "announcement" // A desk's word to the node's daemon, on the Node.
 )
 
 // Request is one reason for a Node to leave. Its times are uptimes in the boot BootID.
@@ -78,8 +80,6 @@ type Request struct {
 	Unattended bool `json:"unattended,omitempty"`
 	// Asked is the ID of the request on the Node that it carries out, if any.
 	Asked string `json:"asked,omitempty"`
-	// CountsNotReady says that Nodes which are not Ready take up slots.
-	CountsNotReady bool `json:"countsNotReady,omitempty"`
 	// Goal identifies the system that a reboot is for, and NoticeID the provider's event.
 	Goal     string `json:"goal,omitempty"`
 	NoticeID string `json:"noticeID,omitempty"`
@@ -147,6 +147,14 @@ func (l *Lifecycle) Find(match func(*Request) bool) []*Request {
 
 // Standing returns the requests that are not over, the oldest first.
 func (l *Lifecycle) Standing() []*Request { return l.Find(func(r *Request) bool { return !r.Over }) }
+
+// StandingOf returns the oldest request of a kind that is not over, or nil.
+func (l *Lifecycle) StandingOf(kind Kind) *Request {
+	if found := l.Find(func(r *Request) bool { return !r.Over && r.Kind == kind }); len(found) > 0 {
+		return found[0]
+	}
+	return nil
+}
 
 // Debtors returns the requests that are over, and have a debt.
 func (l *Lifecycle) Debtors(debt Debt) []*Request {

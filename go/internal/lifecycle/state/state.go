@@ -35,6 +35,8 @@ type Lifecycle struct {
 	Requests  map[string]*Request `json:"requests,omitempty"`
 	// Forgotten are the IDs of the last reboots that were asked for here. A write of theirs can land after their undo.
 	Forgotten []string `json:"forgotten,omitempty"`
+	// Announced are other machines' requests for this Node, each with the time at which it is surely over.
+	Announced map[string]time.Time `json:"announced,omitempty"`
 	// Hooks are those that have run, or begun to, and are not undone yet.
 	Hooks map[string]*Hook `json:"hooks,omitempty"`
 	// Problems are what keeps the node from returning, by the step that found each.

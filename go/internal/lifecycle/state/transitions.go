@@ -211,10 +211,9 @@ func (s *Store) SetProblem(step, message string) error {
 
 // SlotReturned records that the slot of an earlier boot's departure has been given back.
 func (s *Store) SlotReturned() error {
-	if v, err := s.View(); err != nil || v.Departure == nil || !v.Departure.HoldsSlot {
-		return err
-	}
 	return s.change(func(v View) {
+		v.Recent = new(v.Lately())
+		v.Recent.Returned = true
 		if d := v.Departure; d != nil && d.BootID != v.BootID {
 			d.HoldsSlot = false
 		}

@@ -1,0 +1,137 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"slipway/internal/fleet/lock"
+	"slipway/internal/host/retry"
+	"slipway/internal/kube"
+	"slipway/internal/lifecycle/state"
+)
+
+// AnnouncementPrefix and a request's ID make the annotation by which a desk tells a node's daemon that it is about to
+// use the fleet lock for that node. Its value is the time, by the API server's clock, at which the request is surely over.
+const AnnouncementPrefix = "slipway/announced-"
+
+// announce comes before a desk's first write to the lock, since no daemon pays the debts that a desk stores.
+func (r *run) announce(ctx context.Context) error {
+	return r.retry(ctx, r.left(), "announcing the reboot on the Node", func(ctx context.Context) error {
+		node, err := kube.Node(ctx, r.Cluster)
+		if errors.Is(err, kube.ErrNoNode) {
+			return retry.Permanent(err)
+		} else if err != nil {
+			return err
+		}
+		if !r.stands() {
+			return retry.Permanent(ErrCalledOff)
+		}
+		over := r.Cluster.ServerTime().Add(time.Duration(r.lease(r.left()+r.request.Timeout)) * time.Second)
+		want := node.DeepCopy()
+		metav1.SetMetaDataAnnotation(&want.ObjectMeta, AnnouncementPrefix+r.id, over.UTC().Format(time.RFC3339))
+		_, err = r.Cluster.UpdateNode(ctx, node, want)
+		return err
+	})
+}
+
+// retract tidies a Node that has no daemon, while its API server is still up.
+func (r *run) retract(ctx context.Context) error {
+	return r.retry(ctx, r.APIPatience, "removing the announcement from the Node", func(ctx context.Context) error {
+		return r.removeAnnouncements(ctx, []string{r.id})
+	})
+}
+
+func (s *settlement) retract(ctx context.Context) error {
+	view, _ := s.Store.View()
+	debtors := view.Debtors(state.OwesAnnouncement)
+	if len(debtors) == 0 {
+		return nil
+	}
+	return kube.OnConflict(ctx, func() error { return s.removeAnnouncements(ctx, idsOf(debtors)) })
+}
+
+func (m *Machine) removeAnnouncements(ctx context.Context, ids []string) error {
+	found, err := m.Cluster.Lookup(ctx, m.name())
+	if found.Node != nil {
+		err = m.stripAnnouncements(ctx, found.Node, ids)
+	}
+	if err == nil {
+		m.note(m.Store.Pay(ids, state.OwesAnnouncement))
+	}
+	return err
+}
+
+func (m *Machine) stripAnnouncements(ctx context.Context, node *corev1.Node, ids []string) error {
+	want := node.DeepCopy()
+	for _, id := range ids {
+		delete(want.Annotations, AnnouncementPrefix+id)
+	}
+	if len(want.Annotations) == len(node.Annotations) {
+		return nil
+	}
+	_, err := m.Cluster.UpdateNode(ctx, node, want)
+	return err
+}
+
+// TakeAnnouncements moves them from the Node into the state, where they outlast the Node and the boot.
+func (m *Machine) TakeAnnouncements(ctx context.Context, node *corev1.Node) error {
+	announced := map[string]time.Time{}
+	for key, value := range node.Annotations {
+		if id, is := strings.CutPrefix(key, AnnouncementPrefix); is {
+			announced[id], _ = time.Parse(time.RFC3339, value) // One without a time is over.
+		}
+	}
+	if len(announced) == 0 {
+		return nil
+	}
+	if err := m.Store.Announce(announced); err != nil {
+		return err
+	}
+	return m.stripAnnouncements(ctx, node, slices.Collect(maps.Keys(announced)))
+}
+
+// EndAnnounced gives back what the desks' requests that are over may have left in the fleet lock. It returns how long
+// it is until the next is over, or 0 if there is none.
+func (m *Machine) EndAnnounced(ctx context.Context) (next time.Duration, err error) {
+	view, _ := m.Store.View() // One that cannot be read has none.
+	var over []string
+	for id, end := range view.Announced {
+		left := end.Sub(m.Cluster.ServerTime())
+		if request := view.Requests[id]; view.Plan.ShuttingDown || (request != nil && !request.Over) {
+			left = max(left, state.Lease)
+		}
+		if left <= 0 {
+			over = append(over, id)
+		} else if next == 0 || left < next {
+			next = left
+		}
+	}
+	if len(over) == 0 {
+		return next, nil
+	}
+	err = kube.Confirm(ctx, m.Cluster, func() error {
+		return m.changeLock(ctx, func(r *lock.Record) {
+			view, _ := m.Store.View()
+			r.End(m.name(), func(p lock.Purpose) bool {
+				// That of an earlier boot is for `slipway lock return`, unless that has come and gone.
+				return slices.Contains(over, p.Request) && (p.BootID == view.BootID || view.Lately().Returned)
+			})
+			if !waitsInLine(view) && len(view.Announced) == len(over) {
+				r.Dequeue(m.name())
+			}
+		})
+	})
+	if err != nil && !retry.IsPermanent(err) {
+		return next, fmt.Errorf("cannot yet look in the fleet lock for what another machine's command has left: %w", err)
+	}
+	m.note(m.Store.ForgetAnnounced(over))
+	return next, nil
+}
