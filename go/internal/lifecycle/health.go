@@ -20,9 +20,8 @@ const (
 	// problemInterval is how often a problem is stored again only because its command's output has changed.
 	problemInterval = time.Minute
 
-	// The steps that store a problem, besides the undo of each point's hooks.
+	// uncordonStep is the step whose problem keeps the cordon of an earlier boot.
 	uncordonStep = "uncordon"
-	healthStep   = "health"
 )
 
 // CheckError means that an operator's command keeps the node from returning.
@@ -104,7 +103,7 @@ func (m *Machine) publishProblems(ctx context.Context) {
 	}
 	err := m.changeLock(ctx, func(r *lock.Record) {
 		if holder := r.Holder(m.name()); holder != nil {
-			holder.Problem = fmt.Sprintf("%.500s", strings.Join(view.AllProblems(), "; "))
+			holder.Problem = fmt.Sprintf("%.500s", strings.Join(view.Obstacles(), "; "))
 		}
 	})
 	if err != nil && !errors.Is(err, context.Canceled) {

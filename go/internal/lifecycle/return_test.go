@@ -166,6 +166,20 @@ func TestAnUnhealthyNodeKeepsItsSlotWhateverIsRunOnIt(t *testing.T) {
 	}
 }
 
+func TestAHealthThatNothingChecksAgainHoldsNothingUp(t *testing.T) {
+	onNode(t, func(t *testing.T, w *simulation.World, m *simulation.Machine) {
+		m.Break(simulation.Health, true)
+		require.NoError(t, m.Run(lifecycle.Reboot).Wait())
+		time.Sleep(time.Minute)
+		require.NotEmpty(t, report.StatusOf(m.View()).Problems)
+		m.Release()
+		time.Sleep(time.Minute)
+		assert.Empty(t, report.StatusOf(m.View()).Problems)
+		assert.Len(t, m.Node().Status.Conditions, 1)
+		assert.Equal(t, report.Unhealthy, report.Of(m.View()).Outcome, "it did not come back healthy")
+	})
+}
+
 func TestAPoweroffGivesItsSlotBackAsItGoes(t *testing.T) {
 	onNode(t, func(t *testing.T, w *simulation.World, m *simulation.Machine) {
 		m.Shutdown(simulation.PowerOff)

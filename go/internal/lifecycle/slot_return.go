@@ -15,6 +15,7 @@ import (
 	"slipway/internal/host/retry"
 	"slipway/internal/kube"
 	"slipway/internal/lifecycle/cordon"
+	"slipway/internal/lifecycle/state"
 )
 
 const healthInterval = 2 * time.Second
@@ -72,7 +73,7 @@ func (m *Machine) tryReturnSlot(ctx context.Context) error {
 	s := &slotReturn{Machine: m}
 	if !record.Holder(m.name()).Has(s.isDue) {
 		// Someone may have released it by hand, which does not make the node healthy.
-		if view, _ := m.Store.View(); view.Problem(healthStep) != "" {
+		if view, _ := m.Store.View(); view.Problem(state.HealthStep) != "" {
 			_ = s.passHealthChecks(ctx) // It stores what it finds.
 		}
 		m.note(m.Store.SlotReturned())
@@ -122,7 +123,7 @@ func (s *slotReturn) passHealthChecks(ctx context.Context) error {
 	if problem == nil {
 		problem = s.check(ctx, "health command", s.HealthCommands)
 	}
-	return s.setProblem(ctx, healthStep, problem)
+	return s.setProblem(ctx, state.HealthStep, problem)
 }
 
 func (s *slotReturn) release(ctx context.Context) error {
