@@ -82,7 +82,7 @@ func (f *flight) judge(m member.Member, hasSlot bool) error {
 
 func judgeAdopted(m member.Member, atRest bool) error {
 	switch {
-	case !atRest || (m.Request != nil && m.Request.Word == member.Reboot && m.Request.BootID == m.Status.BootID):
+	case !atRest || isAskedToReboot(m):
 		return errFlying
 	case m.Status.IsOutdated():
 		return errStayed

@@ -53,8 +53,19 @@ func (f *Fleet) awaitsMending(m member.Member) bool {
 
 // isUnderWay reports whether a node is in a reboot, whoever has asked for it.
 func (f *Fleet) isUnderWay(m member.Member) bool {
-	asked := m.Request != nil && m.Request.Word == member.Reboot && m.Status != nil && m.Request.BootID == m.Status.BootID
-	return asked || (m.Status != nil && f.Lock.Holder(m.Name).Has(lock.Purpose.IsReboot) && !f.awaitsMending(m))
+	return isAskedToReboot(m) || (m.Status != nil && f.Lock.Holder(m.Name).Has(lock.Purpose.IsReboot) && !f.awaitsMending(m))
+}
+
+func isAskedToReboot(m member.Member) bool {
+	return m.Request != nil && m.Request.Word == member.Reboot && m.Status != nil && m.Request.BootID == m.Status.BootID
+}
+
+// absentInReboot returns the holders whose Node was deleted at the shutdown, and is not registered again yet.
+func (f *Fleet) absentInReboot() []lock.Holder {
+	return slices.DeleteFunc(slices.Clone(f.Lock.Holders), func(holder lock.Holder) bool {
+		_, exists := f.Members[holder.Node]
+		return exists || !holder.DeletesNode || !holder.Has(lock.Purpose.IsReboot)
+	})
 }
 
 func (f *Fleet) plannedOf(m member.Member) PlannedNode {
@@ -93,10 +104,8 @@ func (d *Desk) Plan(ctx context.Context, selector labels.Selector) (Plan, error)
 			plan.Current = append(plan.Current, m.Name)
 		}
 	}
-	for _, holder := range d.Lock.Holders { // A Node that is deleted at each shutdown has no labels to select it by.
-		if _, exists := d.Members[holder.Node]; !exists && holder.DeletesNode && holder.Has(lock.Purpose.IsReboot) {
-			plan.Nodes = append(plan.Nodes, PlannedNode{Name: holder.Node, Group: holder.Group, Slots: holder.Slots, Why: "its reboot is under way", UnderWay: true})
-		}
+	for _, holder := range d.absentInReboot() { // They have no labels to select them by.
+		plan.Nodes = append(plan.Nodes, PlannedNode{Name: holder.Node, Group: holder.Group, Slots: holder.Slots, Why: "its reboot is under way", UnderWay: true})
 	}
 	plan.chooseCanary()
 	if err := d.checkSkew(ctx, plan, &found); err != nil {

@@ -63,10 +63,8 @@ func (d *Desk) PlanDown() (Power, error) {
 			plan.add(m)
 		}
 	}
-	for _, holder := range d.Lock.Holders {
-		if _, exists := d.Members[holder.Node]; !exists && holder.DeletesNode && holder.Has(lock.Purpose.IsReboot) {
-			found.add(holder.Node, inMotion)
-		}
+	for _, holder := range d.absentInReboot() {
+		found.add(holder.Node, inMotion)
 	}
 	return plan, found.refusal()
 }
