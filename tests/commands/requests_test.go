@@ -168,7 +168,8 @@ func TestTheDaemonFreesTheSlotOfADeskThatWasKilledBeforeItsCordon(t *testing.T) 
 		}
 	}
 	require.NotEmpty(t, announcement)
-	n.Kubectl(t, "annotate", "node", n.name, "--overwrite", announcement+"=2020-01-01T00:00:00Z") // Its time has come.
+	n.Kubectl(t, "annotate", "node", n.name, "--overwrite", announcement+"=2020-01-01T00:00:00Z", // Its time has come.
+		"slipway/announced-a=soon", "slipway/announced-b=9999-01-01T00:00:00+24:00")
 	n.daemon("--shutdown-only")
 	n.untilNothingIsLeft()
 	n.until("the announcement to go", func() bool { return n.object().Annotations[announcement] == "" })

@@ -262,3 +262,21 @@ func TestASurgeThatFailsOrIsKilledLeavesNoPod(t *testing.T) {
 	assert.Empty(t, r.Kubectl(t, "get", "jobs", "--output=name"))
 	assert.Empty(t, pods.downtime())
 }
+
+func TestARollStaysWithItsClusterWhenTheContextIsSwitched(t *testing.T) {
+	r := newRig(t, "disruption")
+	machines := []*computer{r.add("--drain-timeout=1m"), r.add("--drain-timeout=1m")}
+	slices.SortFunc(machines, func(a, b *computer) int { return strings.Compare(a.name, b.name) })
+	r.settle()
+	r.deploy("second")
+	machines[0].pod("slow", lingers)
+	kubeconfig := lab.WriteFile(t, machines[0].path("desk.kubeconfig"), []byte(lab.ReadFile(t, r.Kubeconfig).Text))
+	roll := r.startFleet("roll", "--kubeconfig", kubeconfig)
+	roll.WaitForLog(t, machines[0].name+" is draining: pod")
+	require.NotEmpty(t, machines[1].object().Spec.Taints)
+
+	lab.MustRun(t, "kubectl", "--kubeconfig", kubeconfig, "config", "set-context", "elsewhere", "--cluster=none")
+	lab.MustRun(t, "kubectl", "--kubeconfig", kubeconfig, "config", "use-context", "elsewhere")
+	roll.Signal(syscall.SIGKILL)
+	machines[1].until("the roll's taint to go", func() bool { return len(machines[1].object().Spec.Taints) == 0 })
+}

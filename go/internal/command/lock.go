@@ -134,6 +134,9 @@ func runReturn(c *urfave.Context, t target, machine *lifecycle.Machine) error {
 	ctx, cancel := context.WithTimeout(c.Context, c.Duration("timeout"))
 	defer cancel()
 	err := machine.ReturnSlot(ctx)
+	if err == nil && cli.UnderSystemd() {
+		machine.AwaitRecovery(c.Context)
+	}
 	if c.Err() != nil { // A deploy or a shutdown stopped the unit, and its next start goes on.
 		return nil
 	}

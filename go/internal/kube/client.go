@@ -21,7 +21,7 @@ const (
 type Client struct {
 	// PluginRunner, if set, is a command that runs the kubeconfig's credential plugin, given as its arguments.
 	PluginRunner []string
-	// Context, if set, is used in place of the kubeconfig's current one.
+	// Context, if set, is used in place of the kubeconfig's current one. An operator's client sets it when it first reads that.
 	Context string
 
 	kubeconfig, node string

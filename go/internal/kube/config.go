@@ -79,6 +79,9 @@ func (c *Client) loadConfig() (*rest.Config, error) {
 	file, err := (&clientcmd.ClientConfigLoadingRules{Precedence: paths}).Load()
 	var config *rest.Config
 	if err == nil {
+		if c.node == "" && c.Context == "" { // `kubectl config use-context` must not turn a command to another cluster.
+			c.Context = file.CurrentContext
+		}
 		config, err = clientcmd.NewDefaultClientConfig(*file, &clientcmd.ConfigOverrides{CurrentContext: c.Context}).ClientConfig()
 	}
 	if clientcmd.IsEmptyConfig(err) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"strings"
@@ -21,6 +22,9 @@ import (
 // AnnouncementPrefix and a request's ID make the annotation by which a desk tells a node's daemon that it is about to
 // use the fleet lock for that node. Its value is the time, by the API server's clock, at which the request is surely over.
 const AnnouncementPrefix = "slipway/announced-"
+
+// longestAnnouncement is the most that one counts for. A desk that takes longer finds its slot freed, and takes another.
+const longestAnnouncement = 7 * 24 * time.Hour
 
 // announce comes before a desk's first write to the lock, since no daemon pays the debts that a desk stores.
 func (r *run) announce(ctx context.Context) error {
@@ -44,9 +48,14 @@ func (r *run) announce(ctx context.Context) error {
 
 // retract tidies a Node that has no daemon, while its API server is still up.
 func (r *run) retract(ctx context.Context) error {
-	return r.retry(ctx, r.APIPatience, "removing the announcement from the Node", func(ctx context.Context) error {
+	err := r.retry(ctx, r.APIPatience, "removing the announcement from the Node", func(ctx context.Context) error {
 		return r.removeAnnouncements(ctx, []string{r.id})
 	})
+	if err != nil && ctx.Err() == nil { // It is still owed, and not worth the drain.
+		slog.Warn("Going on without " + err.Error())
+		return nil
+	}
+	return err
 }
 
 func (s *settlement) retract(ctx context.Context) error {
@@ -85,9 +94,16 @@ func (m *Machine) stripAnnouncements(ctx context.Context, node *corev1.Node, ids
 func (m *Machine) TakeAnnouncements(ctx context.Context, node *corev1.Node) error {
 	announced := map[string]time.Time{}
 	for key, value := range node.Annotations {
-		if id, is := strings.CutPrefix(key, AnnouncementPrefix); is {
-			announced[id], _ = time.Parse(time.RFC3339, value) // One without a time is over.
+		id, is := strings.CutPrefix(key, AnnouncementPrefix)
+		if !is {
+			continue
 		}
+		now := m.Cluster.ServerTime()
+		end, err := time.Parse(time.RFC3339, value)
+		if err != nil {
+			slog.Warn(fmt.Sprintf("Removing the Node's annotation %s, which holds no time", key))
+		}
+		announced[id] = now.Add(min(max(end.Sub(now), 0), longestAnnouncement)).UTC()
 	}
 	if len(announced) == 0 {
 		return nil
@@ -124,8 +140,9 @@ func (m *Machine) EndAnnounced(ctx context.Context) (next time.Duration, err err
 				// That of an earlier boot is for `slipway lock return`, unless that has come and gone.
 				return slices.Contains(over, p.Request) && (p.BootID == view.BootID || view.Lately().Returned)
 			})
-			if !waitsInLine(view) && len(view.Announced) == len(over) {
-				r.Dequeue(m.name())
+			isLeft := func(w lock.Waiter) bool { return w.Node == m.name() && slices.Contains(over, w.Request) }
+			if !waitsInLine(view) {
+				r.Queue = slices.DeleteFunc(r.Queue, isLeft)
 			}
 		})
 	})

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -12,8 +13,10 @@ import (
 	"slipway/internal/lifecycle/state"
 )
 
-// needsConfirming reports whether hooks have taken time since the node was found empty.
-func (r *run) needsConfirming() bool { return r.evicts() && r.hookTime(AfterDrain) > 0 }
+// needsConfirming reports whether other steps may have taken time since the node was found empty.
+func (r *run) needsConfirming() bool {
+	return r.evicts() && (r.hookTime(AfterDrain) > 0 || slices.Contains(r.incurred, state.OwesAnnouncement))
+}
 
 func (r *run) confirmEmpty(ctx context.Context) error {
 	limit := r.left()
@@ -27,6 +30,12 @@ func (r *run) confirmEmpty(ctx context.Context) error {
 		}
 		return r.requireEmpty(ctx, node)
 	})
+}
+
+// lookAgain follows a wait after the drain. Unless the Node was uncordoned meanwhile, the steps start over, since
+// each wait can outdate what another has found.
+func (r *run) lookAgain(ctx context.Context) error {
+	return cmp.Or(r.confirmEmpty(ctx), errReplanned)
 }
 
 func (r *run) requireEmpty(ctx context.Context, node *corev1.Node) error {

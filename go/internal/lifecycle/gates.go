@@ -162,10 +162,13 @@ func (r *run) sayHeld(hold *gate.Hold) {
 
 // confirmSpare is a control plane's last look, since another may have died during its drain.
 func (r *run) confirmSpare(ctx context.Context) error {
-	for {
+	for waited := false; ; waited = true {
 		hold, err := r.checkGates(ctx, &gate.Fleet{HasSlot: true}, func(member.Member) []gate.Gate {
 			return []gate.Gate{gate.Quorum{Ask: r.Gates.Etcd}, gate.APIServer{}}
 		})
+		if hold == nil && err == nil && waited {
+			return r.lookAgain(ctx)
+		}
 		if hold == nil || ctx.Err() != nil {
 			return cmp.Or(err, context.Cause(ctx))
 		}

@@ -20,8 +20,9 @@ const (
 	// problemInterval is how often a problem is stored again only because its command's output has changed.
 	problemInterval = time.Minute
 
-	// uncordonStep is the step whose problem keeps the cordon of an earlier boot.
+	// The steps that store a problem, besides the undo of each point's hooks.
 	uncordonStep = "uncordon"
+	healthStep   = "health"
 )
 
 // CheckError means that an operator's command keeps the node from returning.
@@ -103,7 +104,7 @@ func (m *Machine) publishProblems(ctx context.Context) {
 	}
 	err := m.changeLock(ctx, func(r *lock.Record) {
 		if holder := r.Holder(m.name()); holder != nil {
-			holder.Problem = fmt.Sprintf("%.500s", strings.Join(view.Obstacles(), "; "))
+			holder.Problem = fmt.Sprintf("%.500s", strings.Join(view.AllProblems(), "; "))
 		}
 	})
 	if err != nil && !errors.Is(err, context.Canceled) {

@@ -13,6 +13,8 @@ import (
 	"slipway/internal/lifecycle/state"
 )
 
+const joinWhy = "an operator ran 'slipway join'"
+
 // Uncordoned is what became of a cordon that an operator wanted lifted.
 type Uncordoned struct {
 	Node        string `json:"node"`
@@ -32,7 +34,7 @@ func (m *Machine) Uncordon(ctx context.Context) (Uncordoned, error) {
 // Join undoes a `leave`, finished or not, and has kubelet register if the Node is missing.
 func (m *Machine) Join(ctx context.Context, node *corev1.Node) error {
 	forGood := func(r *state.Request) bool { return r.ForGood }
-	if err := m.Withdraw("an operator ran 'slipway join'", forGood); err != nil {
+	if err := m.Withdraw(joinWhy, forGood); err != nil {
 		return err
 	}
 	view, err := m.Store.View()
@@ -42,13 +44,9 @@ func (m *Machine) Join(ctx context.Context, node *corev1.Node) error {
 	if err != nil {
 		return err
 	}
-	left := m.Store.HasLeft()
-	if err := m.Store.SetLeft(false); err != nil {
-		return fmt.Errorf("%w: run this as root", err)
-	}
-	if node == nil || left {
-		if err := m.Host.RestartUnit(ctx, m.KubeletUnit); err != nil {
-			return fmt.Errorf("cannot start %s: %w: check --kubelet-unit", m.KubeletUnit, err)
+	if node == nil || m.Store.HasLeft() {
+		if err := m.startKubelet(ctx); err != nil {
+			return err
 		}
 	}
 	if node != nil {
@@ -59,6 +57,29 @@ func (m *Machine) Join(ctx context.Context, node *corev1.Node) error {
 	}
 	if d := view.Current(); d != nil && d.Trigger == state.Leave {
 		return m.Store.Stay()
+	}
+	return nil
+}
+
+// startKubelet stands in for a leave that was called off, whose debt the daemon pays if this process dies half-way.
+func (m *Machine) startKubelet(ctx context.Context) error {
+	beat := m.beat(true)
+	defer beat.close()
+	request := state.Request{
+		ID: newID(), Kind: Rejoin, Traits: state.Traits{ForGood: true}, Owner: beat.owner,
+		Withdrawn: joinWhy, Outcome: state.Clean, Owes: []state.Debt{state.OwesNode},
+	}
+	if m.Store.HasLeft() {
+		_ = m.Store.Add(request) // A directory that cannot be written is reported below.
+		defer func() {
+			_ = errors.Join(m.Store.Pay([]string{request.ID}, state.OwesNode), m.Store.End(request.ID, state.Clean))
+		}()
+	}
+	if err := m.Store.SetLeft(false); err != nil {
+		return fmt.Errorf("%w: run this as root", err)
+	}
+	if err := m.Host.RestartUnit(ctx, m.KubeletUnit); err != nil {
+		return fmt.Errorf("cannot start %s: %w: check --kubelet-unit", m.KubeletUnit, err)
 	}
 	return nil
 }

@@ -1,14 +1,13 @@
 package lifecycle_test
 
 import (
-	"fmt"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"slipway/internal/daemon/notice"
+	"slipway/internal/fleet/member"
 	"slipway/internal/kube/kubetest"
 	"slipway/internal/lifecycle"
 	"slipway/internal/lifecycle/report"
@@ -166,17 +165,32 @@ func TestAnUnhealthyNodeKeepsItsSlotWhateverIsRunOnIt(t *testing.T) {
 	}
 }
 
-func TestAHealthThatNothingChecksAgainHoldsNothingUp(t *testing.T) {
+func TestANodeWhoseSlotIsReleasedIsUnhealthyForAsLongAsItsCheckFails(t *testing.T) {
 	onNode(t, func(t *testing.T, w *simulation.World, m *simulation.Machine) {
 		m.Break(simulation.Health, true)
 		require.NoError(t, m.Run(lifecycle.Reboot).Wait())
 		time.Sleep(time.Minute)
-		require.NotEmpty(t, report.StatusOf(m.View()).Problems)
 		m.Release()
 		time.Sleep(time.Minute)
-		assert.Empty(t, report.StatusOf(m.View()).Problems)
-		assert.Len(t, m.Node().Status.Conditions, 1)
-		assert.Equal(t, report.Unhealthy, report.Of(m.View()).Outcome, "it did not come back healthy")
+		assert.Equal(t, member.Unhealthy, member.StatusOf(m.Node()).Activity)
+		assert.Equal(t, report.Unhealthy, report.Of(m.View()).Outcome)
+
+		m.Break(simulation.Health, false)
+		time.Sleep(time.Minute)
+		assert.Equal(t, member.Idle, member.StatusOf(m.Node()).Activity)
+		assert.Equal(t, state.Clean, report.Of(m.View()).Outcome)
+	})
+}
+
+func TestAJoinThatIsKilledHalfWayIsFinished(t *testing.T) {
+	onNode(t, func(t *testing.T, w *simulation.World, m *simulation.Machine) {
+		require.NoError(t, m.Run(lifecycle.Leave).Wait())
+		m.Hang(simulation.RestartCall, true)
+		join := m.Join()
+		require.True(t, w.Until(time.Second, func() bool { return !m.HasLeft() }))
+		join.Kill()
+		m.Hang(simulation.RestartCall, false)
+		assert.True(t, w.Until(time.Minute, func() bool { return m.Node() != nil }))
 	})
 }
 
@@ -263,54 +277,5 @@ func TestASlotForMaintenanceOutlastsTheDeletionAtAShutdown(t *testing.T) {
 		m := w.AddNode("n1", options)
 		require.NoError(t, m.Run(lifecycle.Maintenance).Wait())
 		assert.True(t, m.Slot().DeletesNode)
-	})
-}
-
-func TestADeskThatIsKilledBeforeItsCordonLeavesNothingInTheLock(t *testing.T) {
-	for name, meanwhile := range map[string]func(*simulation.Machine){
-		"in one boot":   func(*simulation.Machine) {},
-		"across a boot": func(m *simulation.Machine) { m.Shutdown(simulation.SoftReboot) },
-		"across a Node": func(m *simulation.Machine) { m.DeleteNode(); m.StartKubelet() },
-	} {
-		for _, withSlot := range []bool{false, true} {
-			t.Run(fmt.Sprint(name, ", with a slot: ", withSlot), func(t *testing.T) {
-				onNode(t, func(t *testing.T, w *simulation.World, m *simulation.Machine) {
-					holder := w.AddNode("n2", simulation.Usual())
-					require.NoError(t, holder.Run(lifecycle.Maintenance).Wait())
-					reboot := w.AddDesk().RunFor(m, lifecycle.Reboot)
-					time.Sleep(2 * time.Second)
-					meanwhile(m)
-					time.Sleep(40 * time.Second)
-					if withSlot {
-						holder.Release()
-						for m.Slot() == nil {
-							time.Sleep(time.Millisecond)
-						}
-					}
-					reboot.Kill()
-					require.False(t, m.Cordoned())
-					isLeft := func() bool { return m.Slot() != nil || len(w.Lock().Queue) > 0 }
-					require.True(t, isLeft())
-					assert.True(t, w.Until(5*time.Minute, func() bool { return !isLeft() }))
-				})
-			})
-		}
-	}
-}
-
-func TestARebootThatLosesItsSlotInMidDrainDoesNotGoWithout(t *testing.T) {
-	onNode(t, func(t *testing.T, w *simulation.World, m *simulation.Machine) {
-		other := w.AddNode("n2", simulation.Usual())
-		w.API.AddPod("n1", "db", kubetest.Blocked)
-		reboot := m.Run(lifecycle.Reboot)
-		time.Sleep(time.Second)
-		maintenance := other.Run(lifecycle.Maintenance)
-		m.SetNotices(notice.Notice{ID: "end", What: "termination", Ends: true, Due: m.Uptime() + time.Minute})
-		reboot.Suspend()
-		w.API.Unblock("n1")
-		require.NoError(t, maintenance.Wait(), "the slot of a Node that is deleted is freed")
-		reboot.Resume()
-		assert.Error(t, reboot.Wait())
-		assert.NotContains(t, m.Commands(), simulation.RebootCommand)
 	})
 }

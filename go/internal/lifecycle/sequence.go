@@ -23,6 +23,7 @@ const (
 	PowerOff    state.Kind = "power-off"   // `slipway power-off`
 	Down        state.Kind = "down"        // `slipway-fleet down`, which then asks for a PowerOff.
 	Maintenance state.Kind = "maintenance" // `slipway lock take`
+	Rejoin      state.Kind = "join"        // `slipway join`, which has only the debt of the leave that it undoes.
 )
 
 // leaving has the ways of leaving.
@@ -51,8 +52,8 @@ var leaving = map[state.Kind]sequence{
 		Traits: state.Traits{Trigger: state.Reboot}, endsInBoot: true, backsOff: true,
 		steps: []step{
 			yieldToWork, backOff, awaitGates, announce, awaitSlot, recheckGates, yieldToWork,
-			hooksBeforeCordon, cordonNode, awaitBalancers, evictPods, hooksAfterDrain, confirmEmpty,
-			retract, renewSlot, confirmSpare, rebootMachine,
+			hooksBeforeCordon, cordonNode, awaitBalancers, evictPods, hooksAfterDrain, retract, confirmEmpty,
+			renewSlot, confirmSpare, rebootMachine,
 		},
 	},
 	Leave: {

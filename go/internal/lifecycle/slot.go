@@ -51,18 +51,30 @@ func (r *run) awaitSlot(ctx context.Context) error {
 
 // renewSlot takes the slot again if it was lost. A desk always does, for the boot that the node is in by now.
 func (r *run) renewSlot(ctx context.Context) error {
+	began := r.now()
 	var record lock.Record
-	err := r.retry(ctx, r.APIPatience, "reading the fleet lock", func(ctx context.Context) (err error) {
+	err := r.retry(ctx, max(r.left(), r.APIPatience), "reading the fleet lock", func(ctx context.Context) (err error) {
 		record, err = lock.Read(ctx, r.Cluster)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	if r.elsewhere() || !record.Holder(r.name()).Has(func(p lock.Purpose) bool { return p.Request == r.id }) {
-		return r.awaitSlot(ctx)
+	held := record.Holder(r.name()).Has(func(p lock.Purpose) bool { return p.Request == r.id })
+	if !held {
+		slog.Warn(fmt.Sprintf("The slot of Node %s was freed during its drain, so the reboot takes another", r.name()))
 	}
-	_ = r.Store.TakeSlot(r.id) // Paying a debt too many does no harm.
+	if held && !r.elsewhere() {
+		_ = r.Store.TakeSlot(r.id) // Paying a debt too many does no harm.
+	} else if err := r.awaitSlot(ctx); err != nil {
+		return err
+	}
+	if !held {
+		return r.lookAgain(ctx)
+	}
+	if r.now()-began > quiet {
+		return r.confirmEmpty(ctx)
+	}
 	return nil
 }
 

@@ -15,10 +15,13 @@ import (
 	"slipway/internal/host/retry"
 	"slipway/internal/kube"
 	"slipway/internal/lifecycle/cordon"
-	"slipway/internal/lifecycle/state"
 )
 
-const healthInterval = 2 * time.Second
+const (
+	healthInterval = 2 * time.Second
+	// recoveryInterval is for a node that no other waits for.
+	recoveryInterval = 10 * time.Second
+)
 
 // slotReturn is one pass through the steps after a boot.
 type slotReturn struct {
@@ -62,6 +65,17 @@ func (m *Machine) ReturnSlot(ctx context.Context) error {
 	return fmt.Errorf("any slot is kept, which stops the rollout: %w: mend that, or run 'slipway lock release'", cmp.Or(last, ctx.Err()))
 }
 
+// AwaitRecovery goes on checking a node that lost its slot while it was not healthy, so that it shows as that for
+// just as long as it is.
+func (m *Machine) AwaitRecovery(ctx context.Context) {
+	for {
+		if view, _ := m.Store.View(); view.Problem(healthStep) == "" || !retry.Sleep(ctx, recoveryInterval) {
+			return
+		}
+		_ = (&slotReturn{Machine: m}).passHealthChecks(ctx) // It stores what it finds.
+	}
+}
+
 func (m *Machine) tryReturnSlot(ctx context.Context) error {
 	if err := m.announceRollback(ctx); err != nil { // The next node must find the fleet paused.
 		return err
@@ -73,7 +87,7 @@ func (m *Machine) tryReturnSlot(ctx context.Context) error {
 	s := &slotReturn{Machine: m}
 	if !record.Holder(m.name()).Has(s.isDue) {
 		// Someone may have released it by hand, which does not make the node healthy.
-		if view, _ := m.Store.View(); view.Problem(state.HealthStep) != "" {
+		if view, _ := m.Store.View(); view.Problem(healthStep) != "" {
 			_ = s.passHealthChecks(ctx) // It stores what it finds.
 		}
 		m.note(m.Store.SlotReturned())
@@ -123,7 +137,7 @@ func (s *slotReturn) passHealthChecks(ctx context.Context) error {
 	if problem == nil {
 		problem = s.check(ctx, "health command", s.HealthCommands)
 	}
-	return s.setProblem(ctx, state.HealthStep, problem)
+	return s.setProblem(ctx, healthStep, problem)
 }
 
 func (s *slotReturn) release(ctx context.Context) error {

@@ -81,8 +81,9 @@ const (
 	RebootCommand = "reboot"
 	Check         = "check"
 	Health        = "health"
-	// PowerOffCall is no command, but it can hang like one.
+	// PowerOffCall and RestartCall are no commands, but they can hang like one.
 	PowerOffCall = "power-off"
+	RestartCall  = "restart"
 	Gate         = "gate"
 )
 
@@ -288,7 +289,13 @@ func (m *Machine) startDaemon() {
 // startReturn is slipway-return.service, which is restarted when it fails.
 func (m *Machine) startReturn() {
 	boots := m.Boots()
-	p := m.start("return", "", m, func(ctx context.Context, p *Process) error { return p.machine.ReturnSlot(ctx) })
+	p := m.start("return", "", m, func(ctx context.Context, p *Process) error {
+		err := p.machine.ReturnSlot(ctx)
+		if err == nil {
+			p.machine.AwaitRecovery(ctx)
+		}
+		return err
+	})
 	m.restart(p, boots, 10*time.Second, func() bool { return p.Err != nil }, m.startReturn)
 }
 

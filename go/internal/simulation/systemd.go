@@ -199,6 +199,10 @@ func (h host) PowerOff(_ context.Context, limit time.Duration) error {
 func (h host) GoingDown(context.Context) bool { return get(h.p.world, &h.p.on.shutdown) != nil }
 
 func (h host) RestartUnit(context.Context, string) error {
+	var hangs bool
+	if h.p.world.locked(func() { hangs = h.p.on.hanging[RestartCall] }); hangs {
+		time.Sleep(DrainTimeout)
+	}
 	if !h.p.runs() {
 		return errDead
 	}

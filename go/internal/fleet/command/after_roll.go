@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"os/exec"
+	"sync"
 	"syscall"
 	"time"
 
@@ -27,8 +28,17 @@ func afterRollCommand() *urfave.Command {
 	return &urfave.Command{
 		Name: afterRollName, Hidden: true, ArgsUsage: "ROLL", Flags: flags(),
 		Action: onCluster(func(c *urfave.Context, client *kube.Client) error {
-			_, _ = io.Copy(io.Discard, os.Stdin) // It ends with the roll's process.
-			ctx, cancel := context.WithTimeout(context.WithoutCancel(c.Context), afterRollPatience)
+			rollEnded := make(chan struct{})
+			go func() {
+				defer close(rollEnded)
+				_, _ = io.Copy(io.Discard, os.Stdin) // It is a pipe from the roll, which writes nothing.
+			}()
+			select {
+			case <-rollEnded:
+			case <-c.Done():
+				return nil
+			}
+			ctx, cancel := context.WithTimeout(c.Context, afterRollPatience)
 			defer cancel()
 			return retry.Do(ctx, retry.Backoff(time.Second, time.Minute), func(ctx context.Context) error {
 				return kube.Confirm(ctx, client, func() error { return desk.RemoveTaints(ctx, client, c.Args().First()) })
@@ -39,9 +49,11 @@ func afterRollCommand() *urfave.Command {
 
 // startAfterRoll starts that command in a session of its own, which no signal for the terminal's processes reaches.
 // Call dismiss once the roll has no taint left.
-func startAfterRoll(c *urfave.Context, roll string) (dismiss func()) {
+func startAfterRoll(c *urfave.Context, client *kube.Client, roll string) (dismiss func()) {
+	const without = "If this command is killed, its taints will stay until the next roll"
 	program, err := os.Executable()
-	command := exec.Command(program, afterRollName, "--kubeconfig="+c.String("kubeconfig"), "--context="+c.String("context"), roll)
+	ctx, stop := context.WithCancel(context.Background())
+	command := exec.CommandContext(ctx, program, afterRollName, "--kubeconfig="+c.String("kubeconfig"), "--context="+client.Context, roll)
 	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err == nil {
 		_, err = command.StdinPipe()
@@ -50,11 +62,17 @@ func startAfterRoll(c *urfave.Context, roll string) (dismiss func()) {
 		err = command.Start()
 	}
 	if err != nil {
-		slog.Warn("If this command is killed, its taints will stay until the next roll: " + err.Error())
-		return func() {}
+		slog.Warn(without + ": " + err.Error())
+		return stop
 	}
+	var waiting sync.WaitGroup
+	waiting.Go(func() {
+		if err := command.Wait(); err != nil && ctx.Err() == nil {
+			slog.Warn(without + ", since its process in the background has ended: that needs a kubeconfig which can be read twice")
+		}
+	})
 	return func() {
-		_ = command.Process.Kill() // It may have ended.
-		_ = command.Wait()
+		stop()
+		waiting.Wait()
 	}
 }

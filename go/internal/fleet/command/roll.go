@@ -76,7 +76,7 @@ func runRoll(c *urfave.Context, client *kube.Client) error {
 			_ = cli.Print(c, nil, describePlan(plan)) // The result's own print reports a closed output.
 		}
 		if len(plan.Nodes) > 0 {
-			dismiss = startAfterRoll(c, options.ID)
+			dismiss = startAfterRoll(c, client, options.ID)
 			shown = startProgress(c)
 			context.AfterFunc(c.Context, interrupt)
 			d.Show = func(fleet *desk.Fleet) { shown.show(fleet.Status(selector)) }

@@ -75,6 +75,8 @@ func (h Holder) String() string { return h.Node + " since " + h.Since.UTC().Form
 type Waiter struct {
 	Node  string `json:"node"`
 	Group string `json:"group"`
+	// Request, if set, is that of another machine which has put it there.
+	Request string `json:"request,omitempty"`
 }
 
 // Holder returns a node's slot, or nil.

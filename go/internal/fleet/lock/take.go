@@ -119,9 +119,11 @@ func (w *waiter) look(ctx context.Context) (record Record, err error) {
 		return record, err
 	}
 	w.read = true
-	w.queued = slices.Contains(record.Queue, Waiter{w.Node, w.Group})
+	w.queued = slices.ContainsFunc(record.Queue, w.isOurs)
 	return record, nil
 }
+
+func (w *waiter) isOurs(place Waiter) bool { return place.Node == w.Node && place.Group == w.Group }
 
 // move takes a slot if it is our turn, and otherwise keeps our place in line.
 func (w *waiter) move(r *Record) {
@@ -142,8 +144,11 @@ func (w *waiter) move(r *Record) {
 		return
 	}
 
-	ourPlace := Waiter{w.Node, w.Group}
-	if w.queued && !slices.Contains(r.Queue, ourPlace) { // We were taken for dead, with all that were ahead of us.
+	ourPlace := Waiter{Node: w.Node, Group: w.Group}
+	if w.Purpose.Seconds > 0 {
+		ourPlace.Request = w.Purpose.Request
+	}
+	if w.queued && !slices.ContainsFunc(r.Queue, w.isOurs) { // We were taken for dead, with all that were ahead of us.
 		r.Queue = slices.Insert(r.Queue, 0, ourPlace)
 	}
 	free, ahead := w.survey(r)
@@ -156,7 +161,7 @@ func (w *waiter) move(r *Record) {
 		holder := Holder{Node: w.Node, Group: w.Group, Slots: w.Slots, Since: time.Now().UTC().Truncate(time.Second), DeletesNode: w.DeletesNode}
 		holder.add(w.Purpose)
 		r.Holders = append(r.Holders, holder)
-	} else if !slices.Contains(r.Queue, ourPlace) && w.ahead < maxQueue {
+	} else if !slices.ContainsFunc(r.Queue, w.isOurs) && w.ahead < maxQueue {
 		r.Queue = append(r.Queue, ourPlace)
 	}
 }
@@ -169,7 +174,7 @@ func (w *waiter) survey(r *Record) (free int, ahead []Waiter) {
 		slots = min(slots, holder.Slots)
 	}
 	for _, other := range r.Queue {
-		if other == (Waiter{w.Node, w.Group}) {
+		if w.isOurs(other) {
 			break
 		} else if other.Group == w.Group {
 			ahead = append(ahead, other)

@@ -107,7 +107,7 @@ func StatusOf(view state.View) Status {
 	if d := view.Departure; d != nil && d.HoldsSlot && d.BootID != view.BootID && !slices.Contains(status.Undoing, slot) {
 		status.Undoing = append(status.Undoing, slot)
 	}
-	status.Problems, status.Reboot = view.Obstacles(), rebootOf(view)
+	status.Problems, status.Reboot = view.AllProblems(), rebootOf(view)
 	if rejection := view.Generations.Unmended(view.Generations.Healthy, view.Generations.Healthy); rejection != nil && rejection.BootID != view.BootID {
 		status.RolledBack = rejection.Why
 	}

@@ -15,8 +15,8 @@ func (s *Store) Announce(ends map[string]time.Time) error {
 		all := map[string]time.Time{}
 		maps.Copy(all, v.Announced)
 		maps.Copy(all, ends)
-		latestFirst := slices.SortedFunc(maps.Keys(all), func(a, b string) int { return all[b].Compare(all[a]) })
-		for _, id := range latestFirst[min(len(latestFirst), maxAnnounced):] {
+		soonestFirst := slices.SortedFunc(maps.Keys(all), func(a, b string) int { return all[a].Compare(all[b]) })
+		for _, id := range soonestFirst[min(len(soonestFirst), maxAnnounced):] {
 			delete(all, id)
 		}
 		v.Announced = all

@@ -139,16 +139,7 @@ func (v View) Problem(step string) string {
 	return ""
 }
 
-// HealthStep is the step whose problem keeps the slot of an earlier boot.
-const HealthStep = "health"
-
-// Obstacles returns the problems that keep the node from returning. Once the slot is gone, nothing waits for the
-// node's health, or looks at it again.
-func (v View) Obstacles() []string {
-	return slices.DeleteFunc(v.AllProblems(), func(message string) bool { return v.Lately().Returned && message == v.Problem(HealthStep) })
-}
-
-// AllProblems returns what the return has found wrong in this boot.
+// AllProblems returns what keeps the node from returning in this boot.
 func (v View) AllProblems() (messages []string) {
 	for _, step := range slices.Sorted(maps.Keys(v.Problems)) {
 		if message := v.Problem(step); message != "" {
