@@ -92,6 +92,14 @@ func (m *Machine) stripAnnouncements(ctx context.Context, node *corev1.Node, ids
 
 // TakeAnnouncements moves them from the Node into the state, where they outlast the Node and the boot.
 func (m *Machine) TakeAnnouncements(ctx context.Context, node *corev1.Node) error {
+	ids, err := m.storeAnnouncements(node)
+	if err != nil || len(ids) == 0 {
+		return err
+	}
+	return m.stripAnnouncements(ctx, node, ids)
+}
+
+func (m *Machine) storeAnnouncements(node *corev1.Node) (ids []string, err error) {
 	announced := map[string]time.Time{}
 	for key, value := range node.Annotations {
 		id, is := strings.CutPrefix(key, AnnouncementPrefix)
@@ -106,12 +114,9 @@ func (m *Machine) TakeAnnouncements(ctx context.Context, node *corev1.Node) erro
 		announced[id] = now.Add(min(max(end.Sub(now), 0), longestAnnouncement)).UTC()
 	}
 	if len(announced) == 0 {
-		return nil
+		return nil, nil
 	}
-	if err := m.Store.Announce(announced); err != nil {
-		return err
-	}
-	return m.stripAnnouncements(ctx, node, slices.Collect(maps.Keys(announced)))
+	return slices.Collect(maps.Keys(announced)), m.Store.Announce(announced)
 }
 
 // EndAnnounced gives back what the desks' requests that are over may have left in the fleet lock. It returns how long

@@ -46,6 +46,8 @@ func (r *run) tryDelete(ctx context.Context) error {
 		return err
 	}
 
+	_, err = r.storeAnnouncements(node) // The daemon may not have seen them.
+	r.note(err)
 	wanted, err := r.Store.BeginDelete(r.id)
 	if r.note(err); !wanted {
 		r.stands()

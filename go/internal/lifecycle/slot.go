@@ -151,7 +151,12 @@ func (r *run) claim(ctx context.Context) (lock.Claim, error) {
 }
 
 // keepSlot leaves the slot to `slipway lock release`.
-func (r *run) keepSlot(context.Context) error {
+func (r *run) keepSlot(ctx context.Context) error {
+	if r.Store.HasLeft() { // It did that during the wait, and others would free the slot of a missing Node.
+		if err := r.retry(ctx, r.APIPatience, "keeping the slot", r.giveUpSlot); err != nil {
+			return err
+		}
+	}
 	_ = r.Store.Pay([]string{r.id}, state.OwesSlot) // If that cannot be stored, nor was the debt.
 	return nil
 }

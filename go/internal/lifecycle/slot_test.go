@@ -109,3 +109,31 @@ func TestTheEndOfAnAnnouncementLeavesAnothersPlaceInLine(t *testing.T) {
 		assert.Equal(t, "n3", w.Lock().Queue[0].Node)
 	})
 }
+
+func TestASlotForMaintenanceOutlastsALeaveDuringItsWait(t *testing.T) {
+	onNode(t, func(t *testing.T, w *simulation.World, m *simulation.Machine) {
+		other := w.AddNode("n2", simulation.Usual())
+		require.NoError(t, other.Run(lifecycle.Maintenance).Wait())
+		take := m.Run(lifecycle.Maintenance)
+		time.Sleep(time.Second)
+		require.NoError(t, m.Run(lifecycle.Leave).Wait())
+		other.Release()
+		require.NoError(t, take.Wait())
+		assert.Error(t, other.Run(lifecycle.Maintenance).Wait())
+		assert.NotNil(t, m.Slot())
+	})
+}
+
+func TestAnAnnouncementOutlastsALeaveThatTheDaemonMissed(t *testing.T) {
+	onNode(t, func(t *testing.T, w *simulation.World, m *simulation.Machine) {
+		require.NoError(t, w.AddNode("n2", simulation.Usual()).Run(lifecycle.Maintenance).Wait())
+		m.Daemon().Suspend()
+		reboot := w.AddDesk().RunFor(m, lifecycle.Reboot)
+		time.Sleep(time.Second)
+		reboot.Kill()
+		require.NoError(t, m.Run(lifecycle.Leave).Wait())
+		m.Daemon().Kill()
+		require.NotEmpty(t, w.Lock().Queue)
+		assert.True(t, w.Until(5*time.Minute, func() bool { return len(w.Lock().Queue) == 0 }))
+	})
+}
