@@ -1,7 +1,9 @@
 package commands
 
 import (
+	"bytes"
 	"context"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"strconv"
@@ -19,6 +21,13 @@ func (c *trial) sender(r *http.Request) *actor {
 
 // serve is the proxy.
 func (c *trial) serve(w http.ResponseWriter, r *http.Request, api http.Handler) {
+	// A sender may be suspended between its header and its body, and waking it takes the mutex.
+	body, err := io.ReadAll(r.Body)
+	if err != nil {
+		panic(http.ErrAbortHandler)
+	}
+	r.Body = io.NopCloser(bytes.NewReader(body))
+
 	c.mutex.Lock()
 	sender := c.sender(r)
 	sender.requests.Add(1)
