@@ -78,8 +78,12 @@ func (p *plan) planDevice(name string, device wantedDevice, earlier Device) {
 	functions, want := p.functions(device.Address), *device.Functions
 	if len(functions) == want {
 		for index, function := range functions {
-			if vfio := slices.Contains(device.VFIOFunctions, index); vfio || slices.Contains(earlier.VFIOFunctions, index) {
-				p.planDriver(fmt.Sprintf("function %d of %s", index, name), function, vfio)
+			name, vfio := fmt.Sprintf("function %d of %s", index, name), slices.Contains(device.VFIOFunctions, index)
+			if vfio || slices.Contains(earlier.VFIOFunctions, index) {
+				p.planDriver(name, function, vfio)
+			}
+			if !vfio {
+				p.planRepair(name, function)
 			}
 		}
 		return
@@ -96,7 +100,12 @@ func (p *plan) planDevice(name string, device wantedDevice, earlier Device) {
 		action += fmt.Sprintf(", and bind %v to vfio-pci", device.VFIOFunctions)
 	}
 	p.change(fmt.Sprintf("%s has %d functions, not %d", name, len(functions), want), action,
-		func(context.Context) error { return p.setFunctions(device.Address, want, device.VFIOFunctions) })
+		func(ctx context.Context) error {
+			if err := p.setFunctions(device.Address, want, device.VFIOFunctions); err != nil {
+				return err
+			}
+			return p.repair(ctx, p.functions(device.Address)...)
+		})
 }
 
 func (p *plan) functionsAreIdle(name, address string) bool {
@@ -149,7 +158,13 @@ func (p *plan) planDriver(name, address string, vfio bool) {
 				return p.bind(address)
 			})
 	default:
-		p.change(name+" is still bound to vfio-pci", "give "+name+" back to the kernel", func(context.Context) error { return p.release(address) })
+		p.change(name+" is still bound to vfio-pci", "give "+name+" back to the kernel", func(ctx context.Context) error {
+			err := p.release(address)
+			if err == nil {
+				p.awaitInterfaces(ctx, []string{address}) // The changes are read back next.
+			}
+			return err
+		})
 	}
 }
 

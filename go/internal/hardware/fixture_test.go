@@ -2,6 +2,7 @@ package hardware
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -24,6 +25,7 @@ type fixture struct {
 	pageLimit     int  // Pages that the kernel finds. Each compaction adds one.
 	functionLimit int  // Functions that the card makes.
 	vfioRefuses   bool // vfio-pci takes no device.
+	mutedProbes   int  // Probes after which a function has its driver, but no interface.
 	volatile      bool
 	kubelet       unitStatus
 
@@ -58,11 +60,20 @@ func (f *fixture) symlink(target string, parts ...string) {
 
 func (f *fixture) addDevice(address, group, driver string) {
 	f.put("", pciDevices, address, "driver_override")
+	f.put("0x020000", pciDevices, address, "class")
 	f.put("", "sys/kernel/iommu_groups", group, "devices", address)
 	f.symlink("sys/kernel/iommu_groups/"+group, pciDevices, address, "iommu_group")
 	if driver != "" {
 		f.symlink(driver, pciDevices, address, "driver")
 	}
+}
+
+func (f *fixture) addInterface(address string) {
+	name := "eth" + strings.NewReplacer(":", "", ".", "").Replace(address)
+	f.put("", pciDevices, address, "net", name, "ifindex")
+	require.NoError(f.t, os.MkdirAll(f.path(netClass), 0o755))
+	require.NoError(f.t, os.RemoveAll(f.path(netClass, name)))
+	f.symlink(filepath.Join(pciDevices, address, "net", name), netClass, name)
 }
 
 func (f *fixture) kernel(path, value string) error {
@@ -86,10 +97,13 @@ func (f *fixture) kernel(path, value string) error {
 			f.symlink(function, pciDevices, card, fmt.Sprint("virtfn", index))
 		}
 	case "unbind":
-		return os.Remove(filepath.Dir(path))
+		return errors.Join(os.Remove(filepath.Dir(path)), os.RemoveAll(f.path(pciDevices, value, "net")))
 	case "drivers_probe":
 		if f.text(pciDevices, value, "driver_override") == "" {
 			f.symlink("ice", pciDevices, value, "driver")
+			if f.mutedProbes--; f.mutedProbes < 0 {
+				f.addInterface(value)
+			}
 		} else if !f.vfioRefuses {
 			f.symlink(vfioDriver, pciDevices, value, "driver")
 		}

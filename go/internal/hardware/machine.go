@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // machine is the kernel, as seen through /sys, /proc and /dev.
@@ -19,10 +20,12 @@ type machine struct {
 	routes func() (map[int]string, error)
 	// mount has systemd make a mount, so that we need no privilege for it.
 	mount func(ctx context.Context, point string) error
+	// interfaceWait is how long a function's interface is waited for.
+	interfaceWait time.Duration
 }
 
 func liveMachine() machine {
-	return machine{root: "/", store: storeAttribute, routes: kernelRoutes, mount: startMount}
+	return machine{root: "/", store: storeAttribute, routes: kernelRoutes, mount: startMount, interfaceWait: interfaceWait}
 }
 
 func storeAttribute(path, value string) error {

@@ -61,9 +61,7 @@ func (m machine) interfaceUse(address string) string {
 			return fmt.Sprintf("%s is built on %s", uppers[0], name)
 		}
 	}
-	// sysfs keeps the folder of an interface that has moved to a pod, but hides what is in it.
-	virtio, _ := filepath.Glob(m.path(pciDevices, address, "virtio*/net"))
-	if len(names) == 0 && (len(virtio) > 0 || m.exists(pciDevices, address, "net")) {
+	if len(names) == 0 && m.hasInterface(address) {
 		return "its interface is in another network namespace"
 	}
 	return ""
