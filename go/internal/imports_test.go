@@ -12,9 +12,10 @@ import (
 
 // layers are from the bottom up. A package imports only those of the lines above its own.
 var layers = []string{
-	"host/atomicfile host/logonce host/printable host/retry host/systemd host/textfile cli/colour cli/duration hardware/cpulist sandbox/cri",
-	"host/boot host/shell fleet/reboot",
-	"daemon/notice dns/resolvconf doctor/carrier hardware/bootentry hardware/kernelargs images kube lifecycle/state registry/auth addons/source",
+	"host/atomicfile host/logonce host/printable host/retry host/systemd host/textfile host/volatile cli/colour cli/duration hardware/cpulist sandbox/cri sandbox/podnet",
+	"host/boot host/bootentry host/shell",
+	"fleet/reboot",
+	"daemon/notice dns/resolvconf doctor/carrier hardware/kernelargs images kube lifecycle/state registry/auth addons/source",
 	"dns/guard hardware kube/kubetest lifecycle/cordon lifecycle/drain lifecycle/notify sandbox/identity addons/manifest addons/spec",
 	"fleet/lock sandbox/cleanup addons/chart addons/cluster",
 	"fleet/member",

@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"net/http"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -136,4 +137,63 @@ func TestClearHasNothingToDoWithoutARecordOrWithoutSandboxes(t *testing.T) {
 	runtime.RunPods(t, lab.Sandbox{Name: "web"})
 	assert.Contains(t, n.expect(0, "clear-pods", "--state-dir", t.TempDir()), "no Node has been recorded")
 	assert.Equal(t, []string{"web"}, runtime.Sandboxes(t))
+}
+
+// `kubectl replace --force` makes a new Node at once, so its pods stay in the API server.
+func TestASandboxStaysWhileTheNewNodeHasItsPod(t *testing.T) {
+	for name, clear := range map[string]func(*node){
+		"clear-pods": func(n *node) { n.expect(0, "clear-pods") },
+		"the daemon": func(n *node) { n.start("scuttle", "--shutdown-only").WaitForLog(n.t, "Removed 1 pod sandbox") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			n, runtime := withRuntime(t)
+			runtime.RunPods(t, lab.Sandbox{Name: "live", UID: string(n.pod("live").UID)}, lab.Sandbox{Name: "namesake"})
+			n.pod("namesake")
+			n.expect(0, "node record")
+			n.delete()
+			n.register()
+
+			n.refuse(http.StatusInternalServerError, func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/pods") })
+			assert.Contains(t, n.expect(1, "clear-pods"), "without knowing which pods")
+			assert.Len(t, runtime.Sandboxes(t), 2)
+
+			n.inflict(nil)
+			clear(n)
+			assert.Equal(t, []string{"live"}, runtime.Sandboxes(t))
+		})
+	}
+}
+
+// RKE2 exits without its etcd or its API server, and its containerd with it.
+func TestAShutdownLeavesABundledKubeletItsControlPlane(t *testing.T) {
+	n, runtime := withRuntime(t, webPod, staticPod)
+	n.expect(0, "clear-pods", "--shutdown", "--bundled", "--control-plane")
+	assert.Equal(t, []string{"web got SIGTERM", "web finished", "web lost its network"}, afterStart(runtime.Log(t)))
+	assert.Contains(t, runtime.Sandboxes(t), "apiserver")
+}
+
+// flannel-io/flannel#1850
+func TestAFormerNodesRangeLeavesTheBridgeAndTheLease(t *testing.T) {
+	n, _ := withRuntime(t, lab.Sandbox{Name: "web"})
+	const lease = "/run/flannel/subnet.env"
+	lab.WriteFile(t, lease, []byte("FLANNEL_NETWORK=10.250.0.0/16\nFLANNEL_SUBNET=10.250.1.1/24\n"))
+	for _, command := range []string{
+		"link add idle0 type bridge", "address add 10.250.1.1/24 dev idle0", "address add fd00:250:1::1/64 dev idle0", "address add 10.250.9.1/24 dev idle0",
+		"link add busy0 type bridge", "address add 10.250.1.2/24 dev busy0", "link add port0 master busy0 type veth peer name port1",
+	} {
+		lab.MustRun(t, "ip", strings.Fields(command)...)
+	}
+	addresses := func(bridge string) string { return lab.MustRun(t, "ip", "-brief", "address", "show", "dev", bridge) }
+	n.patch(`{"spec": {"podCIDR": "10.250.1.0/24", "podCIDRs": ["10.250.1.0/24", "fd00:250:1::/64"]}}`)
+	n.expect(0, "node record")
+	n.expect(0, "clear-pods")
+	n.delete()
+	n.expect(0, "clear-pods", "--dry-run")
+	assert.Contains(t, addresses("idle0"), "10.250.1.1/24")
+	assert.FileExists(t, lease)
+
+	assert.Contains(t, n.expect(0, "clear-pods"), "pods still use 10.250.1.2/24 on busy0")
+	assert.Equal(t, []string{"10.250.9.1/24"}, strings.Fields(addresses("idle0"))[2:])
+	assert.Contains(t, addresses("busy0"), "10.250.1.2/24")
+	assert.NoFileExists(t, lease)
 }

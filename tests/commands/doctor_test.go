@@ -21,7 +21,7 @@ func TestDoctorReadsTheCredential(t *testing.T) {
 		return n.expect(code, "doctor", append(flags, "--cri-socket", n.socket)...)
 	}
 	before := lab.ReadFile(t, filepath.Join(n.stateDir, "state.json"))
-	assert.Regexp(t, `(?s)^ok machine, settings, credential, pods, runtime, registries\n.*there is no systemd.*valid until.*No fault found\n$`, doctor(0, "--delete"))
+	assert.Regexp(t, `(?s)^ok machine, settings, state, credential, pods, runtime, registries\n.*there is no systemd.*valid until.*No fault found\n$`, doctor(0, "--delete"))
 
 	with := func(credential lab.KeyPair) string {
 		return "--kubeconfig=" + lab.WriteKubeconfig(t, n.Server, n.CA.Cert, credential)

@@ -54,3 +54,22 @@ func TestLeaveTakesOutANodeThatRegisteredSinceAnInterruptedTry(t *testing.T) {
 	n.expect(0, "leave")
 	assert.Nil(t, n.object())
 }
+
+// k3s and RKE2 reach the API server through a balancer that runs only with their unit.
+func TestJoinStartsKubeletBeforeItNeedsTheAPIServer(t *testing.T) {
+	n := newNode(t)
+	left, working := filepath.Join(n.stateDir, "left"), lab.ReadFile(t, n.kubeconfig).Text
+	n.cutOff()
+	assert.Contains(t, n.expect(1, "join"), "cannot reach the API server", "it has not left")
+	n.kubeconfig = lab.WriteFile(t, filepath.Join(t.TempDir(), "kubeconfig"), []byte(working))
+	assert.Contains(t, n.expect(0, "leave", "--bundled"), "join token")
+
+	n.cutOff()
+	n.expect(0, "lock return")
+	join := n.start("join", "--bundled")
+	join.WaitForLog(t, "for kubelet to report")
+	assert.NoFileExists(t, left)
+	lab.WriteFile(t, n.kubeconfig, []byte(working))
+	n.register()
+	assert.Zero(t, join.Wait(t))
+}

@@ -18,10 +18,13 @@ func HideHost(t testing.TB) {
 	t.Helper()
 	hidden.Do(func() {
 		require.NotEmpty(t, os.Getenv(isolatedVariable), "call lab.Main from TestMain")
-		for _, dir := range []string{"/run/containerd", "/run/netns", "/var/lib/cni"} {
+		for _, dir := range []string{"/run/containerd", "/run/flannel", "/run/netns", "/var/lib/cni"} {
 			require.NoError(t, os.MkdirAll(dir, 0o755))
 		}
-		for _, dir := range []string{"/run/containerd", "/run/netns", "/var/lib/cni", "/run/systemd", "/run/dbus", "/etc/slipway", "/var/lib/slipway"} {
+		for _, dir := range []string{
+			"/run/containerd", "/run/flannel", "/run/netns", "/var/lib/cni", "/run/systemd", "/run/dbus",
+			"/etc/slipway", "/var/lib/slipway", "/etc/kubernetes", "/var/lib/rancher",
+		} {
 			if _, err := os.Stat(dir); err == nil {
 				require.NoError(t, unix.Mount("tmpfs", dir, "tmpfs", 0, ""))
 			}

@@ -28,6 +28,7 @@ Examples:
   slipway clear-pods --cri-socket /run/k3s/containerd/containerd.sock`,
 		Flags: clusterFlags(
 			criSocketFlag(), criUnitFlag(), keepSandboxesFlag(), evictLastFlag(),
+			kubeletUnitFlag(defaultKubeletUnit), bundledFlag(), controlPlaneFlag(),
 			cli.DurationFlag("timeout", "give up after `TIME`", defaultDrainTimeout),
 			cli.DurationFlag("api-patience", "let a silent API server delay a whole shutdown by `TIME`", defaultAPIPatience),
 			&urfave.BoolFlag{Name: "shutdown", DefaultText: "ask systemd", Usage: "the machine is going down, so stop whatever is not removed"},
@@ -40,12 +41,16 @@ Examples:
 }
 
 func cleanupOptions(c *urfave.Context, t target, rules drain.Rules) cleanup.Options {
-	return cleanup.Options{
+	options := cleanup.Options{
 		Store: t.store, Cluster: t.client, Socket: c.String("cri-socket"), Rules: rules,
 		LockFile:    filepath.Join(c.String("state-dir"), "clean-up.lock"),
 		RuntimeUnit: c.String("cri-unit"), APIPatience: lifecycle.ClearPatience,
-		Keep: c.Bool("keep-sandboxes") || t.lostSetting(c, "keep-sandboxes"),
+		Keep: c.Bool("keep-sandboxes") || t.lostSetting(c, "keep-sandboxes"), ControlPlane: c.Bool("control-plane"),
 	}
+	if c.Bool("bundled") {
+		options.BundledUnit = c.String("kubelet-unit")
+	}
+	return options
 }
 
 func runClearPods(c *urfave.Context, t target) error {

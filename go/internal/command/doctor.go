@@ -33,7 +33,7 @@ Examples:
 			report := doctor.Run(c.Context, doctor.Options{
 				Node: c.String("node"), Kubeconfig: c.String("kubeconfig"), Socket: c.String("cri-socket"), KubeletUnit: c.String("kubelet-unit"),
 				StateDir: c.String("state-dir"), Delete: c.String("delete"), SettingsFaults: settingsFaults(t.settings),
-				Drain: setting,
+				Drain: setting, BootID: t.boot.ID(), NodeIsTyped: t.isTyped(c),
 			})
 			if err := cli.Print(c, report, report.Text(colour.For(c.App.Writer))); err != nil || report.Healthy {
 				return err

@@ -24,8 +24,11 @@ const (
 // clusterFlags are those of every command that speaks to the API server, and then the given ones.
 func clusterFlags(more ...urfave.Flag) []urfave.Flag {
 	return append([]urfave.Flag{
-		&urfave.StringFlag{Name: "kubeconfig", EnvVars: []string{"KUBECONFIG"}, TakesFile: true, Usage: "use kubelet's credential in `FILE`"},
-		&urfave.StringFlag{Name: "node", EnvVars: []string{"HOSTNAME"}, DefaultText: "the host name", Usage: "the Node's `NAME`"},
+		&urfave.StringFlag{
+			Name: "kubeconfig", EnvVars: []string{"KUBECONFIG"}, TakesFile: true,
+			DefaultText: "that of kubeadm, k3s or RKE2", Usage: "use kubelet's credential in `FILE`",
+		},
+		&urfave.StringFlag{Name: "node", EnvVars: []string{"HOSTNAME"}, DefaultText: "the credential's, else the host name", Usage: "the Node's `NAME`"},
 		cli.StateDirFlag(), cli.LogLevelFlag(),
 	}, more...)
 }
@@ -127,6 +130,10 @@ func keepSandboxesFlag() urfave.Flag {
 
 func kubeletUnitFlag(value string) urfave.Flag {
 	return &urfave.StringFlag{Name: "kubelet-unit", Value: value, Usage: "the systemd `UNIT` that runs kubelet"}
+}
+
+func bundledFlag() urfave.Flag {
+	return &urfave.BoolFlag{Name: "bundled", Usage: "kubelet's unit also carries the runtime or the way to the API server, as with k3s and RKE2"}
 }
 
 func deleteFlag(value daemon.DeletePolicy, usage string) urfave.Flag {

@@ -24,7 +24,7 @@ func joinCommand() *urfave.Command {
 Example:
   slipway join`,
 		Flags: slices.Concat(
-			clusterFlags(cli.DurationFlag("timeout", "give up after `TIME`", defaultDrainTimeout), kubeletUnitFlag(defaultKubeletUnit)),
+			clusterFlags(cli.DurationFlag("timeout", "give up after `TIME`", defaultDrainTimeout), kubeletUnitFlag(defaultKubeletUnit), bundledFlag()),
 			hookFlags(),
 		),
 		Action: withMachine(usual, runJoin),
@@ -33,7 +33,9 @@ Example:
 
 func runJoin(c *urfave.Context, t target, machine *lifecycle.Machine) error {
 	node, err := t.find(c)
-	if err != nil && !errors.Is(err, kube.ErrNoNode) {
+	// With k3s and RKE2, the way to the API server is part of the unit that is stopped.
+	mustStartFirst := isCutOff(err) && (t.store.HasLeft() || machine.Host.IsStopped(c.Context, machine.KubeletUnit))
+	if err != nil && !errors.Is(err, kube.ErrNoNode) && !mustStartFirst {
 		return err
 	}
 	if err := t.requireHere("joining would restart this machine's kubelet"); err != nil {
@@ -50,6 +52,11 @@ func runJoin(c *urfave.Context, t target, machine *lifecycle.Machine) error {
 		select {
 		case update := <-updates:
 			if node := kube.Current(update); node != nil && kube.ReadyIn(node, t.boot) {
+				if mustStartFirst { // The Node may have outlived the leave, with its cordon.
+					if err := machine.Join(ctx, node); err != nil {
+						return err
+					}
+				}
 				if err := machine.BackOut(ctx); err != nil {
 					slog.Warn("The departure is not wholly undone yet: " + err.Error())
 				}

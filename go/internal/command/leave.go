@@ -3,11 +3,13 @@ package command
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 
 	urfave "github.com/urfave/cli/v2"
 
 	"slipway/internal/cli"
 	"slipway/internal/host/boot"
+	"slipway/internal/host/volatile"
 	"slipway/internal/kube"
 	"slipway/internal/lifecycle"
 	"slipway/internal/lifecycle/state"
@@ -20,10 +22,12 @@ func leaveCommand() *urfave.Command {
 		Description: `Pods that are still blocked at the timeout stay, as do the Node and its cordon, and the
 command exits 1.
 
+An agent of k3s or RKE2 can join again only with a join token that is still valid.
+
 Example:
   slipway leave --timeout 30m`,
 		Flags: departureFlags(append(etcdFlags(),
-			drainTimeoutFlag(), kubeletUnitFlag(defaultKubeletUnit),
+			drainTimeoutFlag(), kubeletUnitFlag(defaultKubeletUnit), bundledFlag(),
 			&urfave.BoolFlag{Name: "force", Usage: "take a control-plane or etcd node out too, if etcd can spare it"},
 		)...),
 		Action: withMachine(strict, runLeave),
@@ -33,6 +37,10 @@ Example:
 func runLeave(c *urfave.Context, t target, machine *lifecycle.Machine) error {
 	if err := checkDelay(machine, t.drainTimeout(c)); err != nil {
 		return err
+	}
+	hasLeft := fmt.Sprintf("Node %s has left, and stays out until 'slipway join'", t.node)
+	if t.locate(nil); machine.Bundled && t.store.Place == state.Here && t.store.HasLeft() && machine.Host.IsStopped(c.Context, machine.KubeletUnit) {
+		return cli.Print(c, nil, hasLeft) // The API server cannot be asked without that unit.
 	}
 	node, err := t.find(c)
 	switch stored, _ := t.store.Load(); {
@@ -44,6 +52,7 @@ func runLeave(c *urfave.Context, t target, machine *lifecycle.Machine) error {
 	if err := t.requireHere("leaving would stop this machine's kubelet"); err != nil {
 		return err
 	}
+	warnOfLeaving(c, machine)
 
 	result, err := t.carryOut(c, machine, state.Request{
 		Kind: lifecycle.Leave, Why: "an operator is taking it out for good", Deadline: boot.Uptime() + t.drainTimeout(c), Evict: true, Delete: true,
@@ -53,5 +62,15 @@ func runLeave(c *urfave.Context, t target, machine *lifecycle.Machine) error {
 	} else if err != nil {
 		return withUndo(fmt.Errorf("%w: run this again to go on, or 'slipway join' to undo it", err), result.Undo)
 	}
-	return cli.Print(c, nil, fmt.Sprintf("Node %s has left, and stays out until 'slipway join'", t.node))
+	return cli.Print(c, nil, hasLeft)
+}
+
+// warnOfLeaving tells what can go wrong afterwards.
+func warnOfLeaving(c *urfave.Context, machine *lifecycle.Machine) {
+	if machine.Bundled && !machine.ControlPlane {
+		slog.Warn("Once its Node is deleted, a k3s or RKE2 agent can join again only with a join token that is still valid")
+	}
+	if dir := c.String("state-dir"); volatile.Is(dir) {
+		slog.Warn("The node joins again at its next boot, which empties " + dir + ": put that on a disk, or power the machine off")
+	}
 }

@@ -64,7 +64,7 @@ func (t target) lifecycleSettings(c *urfave.Context) (lifecycle.Settings, error)
 		APIPatience: cmp.Or(c.Duration("api-patience"), defaultAPIPatience), ControlPlane: c.Bool("control-plane"),
 		LockGroup: c.String("lock-group"), LockSlots: 1, ShutdownDeletes: c.String("delete") == string(daemon.DeleteAlways),
 		RebootCommand: c.String("reboot-command"), PowerOffCommand: c.String("power-off-command"), KubeletUnit: c.String("kubelet-unit"),
-		DrainDelay: c.Duration("drain-delay"),
+		DrainDelay: c.Duration("drain-delay"), Bundled: c.Bool("bundled"),
 	}
 	if c.IsSet("lock-slots") {
 		settings.LockSlots = c.Int("lock-slots")
@@ -193,6 +193,14 @@ func (host) StopUnit(ctx context.Context, unit string) error {
 		return nil
 	}
 	return systemd.Stop(ctx, unit)
+}
+
+func (host) IsStopped(ctx context.Context, unit string) bool {
+	if !systemd.Running() {
+		return false
+	}
+	down, _ := systemd.IsDown(ctx, unit) // Without an answer it is not known.
+	return down
 }
 
 func (h host) Status(line string) {

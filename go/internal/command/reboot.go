@@ -159,7 +159,9 @@ func rebootNeed(c *urfave.Context, t target, machine *lifecycle.Machine) (reboot
 	case rejection != nil && systems.Need.Reason != "":
 		err = lifecycle.Rejected(rejection)
 	case lifecycle.Missed(view, systems):
-		err = fmt.Errorf("%s, but the last reboot did not bring it: check the boot loader's default entry, then run 'slipway reboot'", systems.Need.Reason)
+		err = lifecycle.NotBrought(systems.Need.Reason)
+	case systems.Need.Goal != "":
+		err = systems.CheckLoader()
 	}
 	return systems.Need, err
 }

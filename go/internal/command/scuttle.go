@@ -4,11 +4,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"log/slog"
+	"os"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	urfave "github.com/urfave/cli/v2"
@@ -41,18 +45,34 @@ Examples:
 			cli.DurationFlag("drain-timeout", "let a departure take `TIME`", defaultDrainTimeout),
 			cli.DelayFlag("power-off-limit", "the hypervisor cuts the power `TIME` after its power button; 0 is the platform's limit, if it has one"),
 			&urfave.BoolFlag{Name: "shutdown-only", Usage: "on SIGTERM outside a shutdown, exit and evict nothing"},
-			kubeletUnitFlag(""), criSocketFlag(), criUnitFlag(), keepSandboxesFlag(),
+			kubeletUnitFlag(""), criSocketFlag(), criUnitFlag(), bundledFlag(), keepSandboxesFlag(),
 			&urfave.StringFlag{Name: "metrics-address", Usage: "serve Prometheus metrics on `[HOST:]PORT`; without a host, on loopback"},
 			&urfave.BoolFlag{Name: "version", Usage: "print the version", DisableDefaultText: true},
 			cli.InCategory(cloud, cli.ChoiceFlag("platform", "heed the notices of `CLOUD`", append([]string{"none"}, notice.Platforms...)...)),
 			cli.InCategory(cloud, cli.DurationFlag("notice-lead", "act on an event `TIME` before it, or --drain-timeout if that is longer", 15*time.Minute)),
 			&urfave.StringFlag{Category: cloud, Name: "metadata-url", DefaultText: "the platform's", Usage: "the metadata service's base `URL`"},
 			&urfave.BoolFlag{Category: cloud, Name: "rebalance", Usage: "also drain on AWS's advice that a spot instance is at risk"},
+			&urfave.BoolFlag{Category: cloud, Name: "approve-notices", Usage: "let Azure begin an event for this machine alone as soon as it is drained"},
 			cli.ListFlag("accept-request", "let slipway-fleet ask for `WORD`: reboot or power-off"),
 			powerOffCommandFlag(),
 		)...),
-		Action: withMachine(lenient, runScuttle),
+		Action: func(c *urfave.Context) error {
+			err := withMachine(lenient, runScuttle)(c)
+			if errors.Is(err, daemon.ErrRenamed) {
+				return startAgain()
+			}
+			return err
+		},
 	}
+}
+
+// startAgain replaces the process, since all its parts are made for one Node.
+func startAgain() error {
+	program, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	return syscall.Exec(program, os.Args, os.Environ())
 }
 
 func runScuttle(c *urfave.Context, t target, machine *lifecycle.Machine) error {
@@ -81,6 +101,10 @@ func runScuttle(c *urfave.Context, t target, machine *lifecycle.Machine) error {
 		}
 	}
 
+	if configured := strings.ToLower(c.String("node")); configured != "" && configured != t.node {
+		slog.Info(fmt.Sprintf("Looking after Node %s, whose credential this is, and not %s", t.node, configured))
+	}
+
 	debug.SetGCPercent(25) // It idles on every node, with a heap so small that collecting it costs nothing.
 	t.store.Place, machine.KeepCordon = state.Here, !c.Bool("uncordon")
 	sandboxes := cleanupOptions(c, t, machine.Rules)
@@ -89,7 +113,8 @@ func runScuttle(c *urfave.Context, t target, machine *lifecycle.Machine) error {
 	defer system.Close()
 	config := daemon.Config{
 		Machine: machine, Init: system, Sandboxes: daemon.Runtime(sandboxes), CheckKubeconfig: t.client.Check, SetAside: t.disk.SetAside,
-		Drain: c.Bool("drain"), Delete: daemon.DeletePolicy(c.String("delete")),
+		CredentialNode: t.client.CredentialNode,
+		Drain:          c.Bool("drain"), Delete: daemon.DeletePolicy(c.String("delete")),
 		DrainTimeout: c.Duration("drain-timeout"), ShutdownOnly: c.Bool("shutdown-only"),
 		PowerOffLimit: cmp.Or(c.Duration("power-off-limit"), notice.PowerOffLimit(c.String("platform"))),
 		Agent:         agent.Config{Version: cli.Version, Accepts: accepts, LockTimeout: c.Duration("lock-timeout"), DrainTimeout: c.Duration("drain-timeout")},
@@ -113,6 +138,9 @@ func runScuttle(c *urfave.Context, t target, machine *lifecycle.Machine) error {
 	if notices.Platform != "none" {
 		changes := make(chan []notice.Notice)
 		config.Notices = changes
+		if c.Bool("approve-notices") {
+			config.Approve = notices.Approve
+		}
 		background.Go(func() { notice.Watch(ctx, notices, changes) })
 	}
 	return daemon.Run(c.Context, config)
@@ -148,6 +176,9 @@ func noticeOptions(c *urfave.Context, t target) (notice.Options, error) {
 	}
 	if options.Rebalance && options.Platform != "aws" && !t.lostSetting(c, "platform") {
 		return options, t.tolerate(errors.New("only AWS gives rebalance advice: add --platform aws, or drop --rebalance"), "rebalance", "platform")
+	}
+	if c.Bool("approve-notices") && options.Platform != "azure" && !t.lostSetting(c, "platform") {
+		return options, t.tolerate(errors.New("only Azure's events can be approved: add --platform azure, or drop --approve-notices"), "approve-notices", "platform")
 	}
 	return options, nil
 }

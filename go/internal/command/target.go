@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/url"
 	"os"
@@ -26,7 +27,10 @@ import (
 
 // target is the node that a command is about.
 type target struct {
-	node     string
+	node string
+	// ownCredential says that the name is that of the credential which this machine's settings give.
+	ownCredential bool
+
 	boot     boot.Boot
 	settings *cli.Settings
 	level    strictness
@@ -46,15 +50,35 @@ func onNode(level strictness, action func(*urfave.Context, target) error) urfave
 		if err := checkNodeName(t.node); err != nil {
 			return cli.Usagef("%w", err)
 		}
+		t.connect(c)
 		if t.boot, err = boot.Current(c.Context); err != nil {
 			return err
 		}
 		t.disk = state.At(c.String("state-dir"))
 		t.store = &state.Store{Medium: t.disk, Scope: state.Scope{Node: t.node, BootID: t.boot.ID(), Clock: boot.Uptime}}
-		t.client = kube.New(c.String("kubeconfig"), t.node)
-		t.client.PluginRunner = pluginRunner()
 		return action(c, t)
 	}
+}
+
+// connect makes the client. kubelet's credential works for one Node only, so its name takes the place of one that
+// was guessed or configured. A name that an operator has typed stays, since that may mean another machine.
+func (t *target) connect(c *urfave.Context) {
+	t.client = kube.New(cmp.Or(c.String("kubeconfig"), kube.UsualKubeconfig()), t.node)
+	if t.client.PluginRunner = pluginRunner(); t.isTyped(c) {
+		return
+	}
+	if name := t.client.CredentialNode(); name != "" && name != t.node {
+		slog.Debug(fmt.Sprintf("Acting for Node %s, whose credential this is, and not for %s", name, t.node))
+		t.node, t.ownCredential = name, t.settings.Applied("kubeconfig") || !c.IsSet("kubeconfig")
+		t.client.SetNodeName(name)
+	}
+}
+
+// isTyped reports whether the Node's name is an operator's own word for this run, and may mean another machine.
+func (t target) isTyped(c *urfave.Context) bool {
+	ofAUnit := c.Command.Name == "scuttle" || (t.level == lenient && cli.UnderSystemd())
+	name := strings.ToLower(c.String("node"))
+	return name != "" && name != hostname() && !ofAUnit && !t.settings.Applied("node")
 }
 
 // onState is onNode for a command that needs only the state file. Without --node, that says which Node is meant.
@@ -66,6 +90,8 @@ func onState(action func(*urfave.Context, *state.Store) error) urfave.ActionFunc
 		}
 		if !c.IsSet("node") {
 			t.store.Node = cmp.Or(stored.DefaultNode(), t.node)
+		} else if !t.isTyped(c) && stored.Node != nil { // The daemon may have had the name from the credential.
+			t.store.Node = stored.Node.Name
 		}
 		return action(c, t.store)
 	})
@@ -153,7 +179,7 @@ func (t target) locate(node *corev1.Node) {
 		ours = append(ours, strings.ToLower(cmp.Or(name, hostname())))
 	}
 	switch {
-	case slices.Contains(ours, t.node):
+	case t.ownCredential || slices.Contains(ours, t.node):
 		t.store.Place = state.Here
 	case len(ours) > 0:
 		t.store.Place = state.Elsewhere

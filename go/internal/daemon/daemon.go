@@ -43,6 +43,8 @@ type Config struct {
 	Agent     agent.Config
 	// CheckKubeconfig says why the cluster cannot be asked, if it cannot.
 	CheckKubeconfig func() error
+	// CredentialNode, if set, returns the name of the Node that the credential is for, if it has one.
+	CredentialNode func() string
 	// SetAside moves an unreadable state file out of the way, and returns its new path.
 	SetAside func() (string, error)
 
@@ -55,6 +57,8 @@ type Config struct {
 	ShutdownOnly bool
 	// Notices, if set, tells the provider's current notices whenever they change.
 	Notices <-chan []notice.Notice
+	// Approve, if set, lets the provider begin an event before its time.
+	Approve func(ctx context.Context, id string) error
 }
 
 type daemon struct {
@@ -69,6 +73,8 @@ type daemon struct {
 	notices      []notice.Notice
 	noticesKnown bool
 	ignored      logonce.Logger
+	// approving has the requests whose notices are approved, or being approved.
+	approving map[string]bool
 
 	// work outlasts the signal that asks us to stop.
 	work     context.Context
@@ -80,7 +86,12 @@ type daemon struct {
 	wake        chan struct{}
 	outstanding string
 	status      string
+	// renamed has the loop look at the credential's name at once.
+	renamed chan struct{}
 }
+
+// ErrRenamed is what Run returns once the credential is another Node's. The daemon must be started again.
+var ErrRenamed = errors.New("the credential is for another Node")
 
 // ErrDepartureFailed is what Run returns after a departure that failed. The log has said why.
 var ErrDepartureFailed = errors.New("the departure was incomplete, and the next start repairs what it left: see 'slipway report'")
@@ -91,6 +102,7 @@ func Run(signalled context.Context, config Config) error {
 	d := &daemon{
 		Config: config, store: config.Machine.Store, work: work, noticesKnown: config.Notices == nil,
 		running: map[string]bool{}, finished: make(chan string), wake: make(chan struct{}, 1),
+		approving: map[string]bool{}, renamed: make(chan struct{}, 1),
 	}
 	defer d.workers.Wait()
 	defer cancel()
@@ -108,6 +120,11 @@ func Run(signalled context.Context, config Config) error {
 	stop := signalled.Done()
 	var stoppedAt time.Duration
 	for interval := idleInterval; ; {
+		// A signal would be lost with the process, where logind tells the next one of a shutdown.
+		if name := d.otherName(); name != "" && signalled.Err() == nil && len(d.view().Standing()) == 0 {
+			slog.Info("Starting again, since the credential is now that of Node " + name)
+			return ErrRenamed
+		}
 		view := d.step()
 		if done, err := d.finishedWith(view, d.exitAfter); done {
 			return errors.Join(err, d.endShutdown(stoppedAt))
@@ -120,6 +137,7 @@ func Run(signalled context.Context, config Config) error {
 		case <-alive.C:
 			d.Init.Alive()
 		case <-changes:
+		case <-d.renamed:
 		case <-tick.C:
 			if d.shuttingDown && d.exitAfter == "" { // logind sends no signal for `shutdown -c`.
 				d.checkShutdown()
@@ -157,6 +175,7 @@ func (d *daemon) step() state.View {
 	for _, request := range view.Find(lifecycle.Resumable) {
 		d.start(*request)
 	}
+	d.approveNotices(view)
 	// A reboot that logind is delaying must not get ahead of a power-off, which needs no inhibitor gone.
 	if done, _ := d.finishedWith(view, lifecycle.Shutdown); done && !view.Plan.Abrupt {
 		d.Init.LetShutdownGo()

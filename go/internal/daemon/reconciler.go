@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"slipway/internal/daemon/agent"
+	"slipway/internal/fleet/member"
 	"slipway/internal/host/logonce"
 	"slipway/internal/host/retry"
 	"slipway/internal/kube"
@@ -33,6 +34,8 @@ type reconciler struct {
 	cluster string
 	// sawNode is whether the Node has existed since the daemon started.
 	sawNode bool
+	// knownFromEarlierBoot is whether it has shown what a daemon published before this boot.
+	knownFromEarlierBoot bool
 	// registrationDue fires when a kubelet that has just started should have registered.
 	registrationDue <-chan time.Time
 	// announcedDue fires when another machine's request is surely over.
@@ -62,7 +65,10 @@ func (d *daemon) reconcile(ctx context.Context) {
 				continue
 			}
 			node, known = kube.Current(update), true
-			r.sawNode = r.sawNode || node != nil
+			if node != nil {
+				status := member.StatusOf(node)
+				r.sawNode, r.knownFromEarlierBoot = true, r.knownFromEarlierBoot || (status != nil && status.BootID != r.store.BootID)
+			}
 		case <-d.wake:
 		case <-again:
 		case <-r.registrationDue:

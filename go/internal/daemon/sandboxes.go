@@ -72,7 +72,7 @@ func (r *reconciler) record(ctx context.Context, node *corev1.Node) error {
 		return nil
 	}
 	if node != nil && before != nil && before.UID == node.UID && before.Cluster == r.cluster && !before.Sealed &&
-		before.Address == kube.AddressOf(node) &&
+		before.Address == kube.AddressOf(node) && slices.Equal(before.PodCIDRs, node.Spec.PodCIDRs) &&
 		(listErr != nil || slices.Equal(sandboxes, before.Sandboxes)) {
 		return nil
 	}
@@ -92,6 +92,9 @@ func (r *reconciler) record(ctx context.Context, node *corev1.Node) error {
 		}
 		if after = record; found.Node != nil {
 			after = identity.Record(record, found)
+			if record == nil && r.knownFromEarlierBoot {
+				after.LostIn = r.store.BootID
+			}
 			if sidecars != nil {
 				after.Sidecars = sidecars
 			}
@@ -103,6 +106,9 @@ func (r *reconciler) record(ctx context.Context, node *corev1.Node) error {
 	}
 	if after != nil && (before == nil || before.UID != after.UID) {
 		slog.Info(fmt.Sprintf("Recorded Node %s, with UID %s", after.Name, after.UID))
+		if before == nil && after.LostIn != "" {
+			slog.Warn("The state of the last boot is lost. If every boot wipes it, keep it on a disk: see 'slipway doctor'")
+		}
 		if len(after.Former) > 0 {
 			signal(r.clear)
 		}

@@ -19,7 +19,7 @@ func (r *reconciler) awaitKubeconfig(ctx context.Context) bool {
 	stored, _ := r.store.Load() // The daemon's loop deals with one that cannot be read.
 	// A unit passes --shutdown-only. On a first boot it starts before TLS bootstrap has ended.
 	firstBoot, start := r.ShutdownOnly && stored.Node == nil, time.Now()
-	return retry.Do(ctx, retry.Backoff(time.Second, time.Second), func(context.Context) error {
+	err := retry.Do(ctx, retry.Backoff(time.Second, time.Second), func(context.Context) error {
 		err := r.CheckKubeconfig()
 		if firstBoot && errors.Is(err, fs.ErrNotExist) && time.Since(start) <= kubeletStartup {
 			r.log.Info("Waiting for kubelet's credential, which does not exist yet")
@@ -27,7 +27,23 @@ func (r *reconciler) awaitKubeconfig(ctx context.Context) bool {
 			r.log.Warn("Waiting for a usable kubeconfig: " + err.Error())
 		}
 		return err
-	}) == nil
+	})
+	if r.otherName() != "" {
+		signal(r.renamed)
+	}
+	return err == nil
+}
+
+// otherName returns the name in the credential, if that is not the one that the daemon began with. k3s writes its
+// credential only after the daemon's first start, and may add an ID of its own to the name.
+func (d *daemon) otherName() string {
+	if d.CredentialNode == nil {
+		return ""
+	}
+	if name := d.CredentialNode(); name != d.store.Node {
+		return name
+	}
+	return ""
 }
 
 // awaitsRegistration reports whether the Node is missing only because kubelet has just started, as at the

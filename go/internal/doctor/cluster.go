@@ -38,11 +38,11 @@ func (e *exam) checkCredential(ctx context.Context) {
 	store := state.At(e.StateDir)
 	seen, err := client.Lookup(ctx, e.Node)
 	switch {
+	case seen.Node == nil && store.HasLeft() && (err == nil || e.daemonArgs.flag("bundled") == "true"):
+		e.warn("run 'slipway join' to bring it back", "this node has left the cluster")
+		return
 	case err != nil:
 		e.fault("check --node, the kubeconfig and the network", "%v", err)
-		return
-	case seen.Node == nil && store.HasLeft():
-		e.warn("run 'slipway join' to bring it back", "this node has left the cluster")
 		return
 	case seen.Node == nil:
 		e.fault("check --node, or restart kubelet, which registers only when it starts", "the cluster has no Node %s", e.Node)

@@ -76,7 +76,10 @@ func (e *exam) discover(ctx context.Context) {
 	if kubelets != "" {
 		kubelets = e.kubelet.file(kubelets)
 	}
-	e.Kubeconfig = cmp.Or(e.Kubeconfig, e.daemonArgs.flag("kubeconfig"), kubelets, existing("/var/lib/rancher/k3s/agent/kubelet.kubeconfig"))
+	e.Kubeconfig = cmp.Or(e.Kubeconfig, e.daemonArgs.flag("kubeconfig"), kubelets, kube.UsualKubeconfig())
+	if !e.NodeIsTyped {
+		e.Node = cmp.Or(kube.New(e.Kubeconfig, e.Node).CredentialNode(), e.Node)
+	}
 	e.Socket = strings.TrimPrefix(cmp.Or(e.Socket, e.daemonArgs.flag("cri-socket"), e.kubelet.flag("container-runtime-endpoint"),
 		existing(k3sSocket), cri.DefaultSocket), "unix://")
 	if e.runtime = listener(e.Socket); e.runtime.pid > 1 && e.active != nil {

@@ -19,7 +19,9 @@ import (
 // Options are what the operator, or the machine's flags, said. An empty one is found out.
 type Options struct {
 	Node, Kubeconfig, Socket, KubeletUnit string
-	StateDir, Delete                      string
+	StateDir, Delete, BootID              string
+	// NodeIsTyped says that the operator has named the Node, so that the credential's name does not count.
+	NodeIsTyped bool
 	// Drain has the times that count where no daemon is installed.
 	Drain drain.Setting
 	// SettingsFaults are what is wrong with the machine's file of flags.
@@ -91,7 +93,7 @@ func Run(ctx context.Context, options Options) Report {
 		name string
 		run  func(context.Context)
 	}{
-		{"machine", e.discover}, {"settings", e.checkSettings},
+		{"machine", e.discover}, {"settings", e.checkSettings}, {"state", e.checkState},
 		{"daemon", e.checkDaemon}, {"order", e.checkOrder}, {"scopes", e.checkScopes},
 		{"inhibitor", e.checkInhibitor}, {"kubelet", e.checkKubelet}, {"credential", e.checkCredential}, {"pods", e.checkPods},
 		{"runtime", e.checkRuntime}, {"registries", e.checkRegistries}, {"dns", e.checkDNS}, {"hardware", e.checkHardware},

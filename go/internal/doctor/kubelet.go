@@ -33,7 +33,7 @@ func (e *exam) checkKubelet(context.Context) {
 	}
 	dir := e.kubelet.flag("config-dir")
 	if e.kubelet.pid == 0 {
-		dir = cmp.Or(dir, existing("/var/lib/rancher/k3s/agent/etc/kubelet.conf.d"))
+		dir = cmp.Or(dir, existing(filepath.Join(filepath.Dir(e.Kubeconfig), "etc/kubelet.conf.d"))) // In k3s's data directory.
 	}
 	if dir != "" {
 		dropIns, _ := filepath.Glob(filepath.Join(e.kubelet.file(dir), "*.conf"))

@@ -5,9 +5,13 @@ import (
 	"time"
 
 	"slipway/internal/sandbox/cri"
+	"slipway/internal/sandbox/podnet"
 )
 
 func (e *exam) checkRuntime(ctx context.Context) {
+	if address := podnet.Stray(); address != nil {
+		e.warn("run 'slipway reboot'", "%s has the address %s, which is outside flannel's lease, so new pods may not start", podnet.FlannelBridge, address)
+	}
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	runtime, err := cri.Open(e.Socket)

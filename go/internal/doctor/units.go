@@ -104,7 +104,9 @@ func (e *exam) checkOrder(ctx context.Context) {
 	}
 	need(e.KubeletUnit, daemonUnit, "then waits in vain for evicted pods")
 	need(runtime, clearUnit, "then cannot stop containers")
-	if runtime != e.KubeletUnit {
+	if e.daemonArgs.flag("bundled") == "true" && runtime != e.KubeletUnit {
+		need(e.KubeletUnit, clearUnit, "then cannot reach the API server")
+	} else if runtime != e.KubeletUnit {
 		need(clearUnit, e.KubeletUnit, "would start the cleared pods again")
 	}
 	if !slices.Contains(e.active, networkTarget) {

@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"sigs.k8s.io/yaml"
 
-	"slipway/internal/hardware/bootentry"
 	"slipway/internal/hardware/cpulist"
+	"slipway/internal/host/bootentry"
 	"slipway/internal/host/textfile"
 )
 

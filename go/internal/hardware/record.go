@@ -9,8 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"golang.org/x/sys/unix"
-
 	"slipway/internal/host/atomicfile"
 	"slipway/internal/host/textfile"
 )
@@ -83,13 +81,4 @@ func (r record) save(dir string) error {
 		return fmt.Errorf("cannot write %s (%w): make room, or make --state-dir writable", recordPath(dir), err)
 	}
 	return nil
-}
-
-// isVolatile reports whether a reboot may empty a folder. An overlay's upper layer is often in memory.
-func isVolatile(dir string) bool {
-	var info unix.Statfs_t
-	for unix.Statfs(dir, &info) != nil && dir != filepath.Dir(dir) {
-		dir = filepath.Dir(dir)
-	}
-	return info.Type == unix.TMPFS_MAGIC || info.Type == unix.RAMFS_MAGIC || info.Type == unix.OVERLAYFS_SUPER_MAGIC
 }

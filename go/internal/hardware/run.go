@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"slipway/internal/host/boot"
+	"slipway/internal/host/volatile"
 )
 
 // run is one look at the machine, with all that it knows.
@@ -25,7 +26,7 @@ type run struct {
 
 func liveRun(config Config, stateDir string) (*run, error) {
 	id, err := boot.KernelID()
-	return &run{machine: liveMachine(), services: liveServices{}, volatile: isVolatile, boot: id, stateDir: stateDir, config: config}, err
+	return &run{machine: liveMachine(), services: liveServices{}, volatile: volatile.Is, boot: id, stateDir: stateDir, config: config}, err
 }
 
 // look reads the record and kubelet's state, and compares the machine with the declaration.

@@ -5,9 +5,12 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"os"
+	"slices"
+	"strings"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 	authorizationv1client "k8s.io/client-go/kubernetes/typed/authorization/v1"
 )
 
@@ -43,4 +46,17 @@ func (c *Client) Certificate() *x509.Certificate {
 		}
 	}
 	return nil
+}
+
+// CredentialNode returns the name of the Node that the client certificate is for. It is empty for any other credential.
+func (c *Client) CredentialNode() string {
+	certificate := c.Certificate()
+	if certificate == nil || !slices.Contains(certificate.Subject.Organization, "system:nodes") {
+		return ""
+	}
+	name, isNode := strings.CutPrefix(certificate.Subject.CommonName, "system:node:")
+	if !isNode || len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return ""
+	}
+	return name
 }

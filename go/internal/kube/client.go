@@ -55,6 +55,9 @@ func (c *Client) Check() error {
 // NodeName returns the Node's name.
 func (c *Client) NodeName() string { return c.node }
 
+// SetNodeName corrects that, before the first request.
+func (c *Client) SetNodeName(name string) { c.node = name }
+
 // LastContact returns when the API server last gave a useful answer.
 func (c *Client) LastContact() time.Time {
 	if last := c.lastContact.Load(); last != nil {

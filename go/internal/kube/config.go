@@ -15,6 +15,27 @@ import (
 	"slipway/internal/host/textfile"
 )
 
+// usualKubeconfigs are where kubeadm, k3s and RKE2 keep kubelet's.
+var usualKubeconfigs = []string{
+	"/etc/kubernetes/kubelet.conf",
+	"/var/lib/rancher/k3s/agent/kubelet.kubeconfig",
+	"/var/lib/rancher/rke2/agent/kubelet.kubeconfig",
+}
+
+// UsualKubeconfig returns kubelet's kubeconfig if it is in one of its usual places. In a pod it returns none, since
+// the service account is meant there.
+func UsualKubeconfig() string {
+	if os.Getenv("KUBERNETES_SERVICE_HOST") != "" {
+		return ""
+	}
+	for _, path := range usualKubeconfigs {
+		if _, err := os.Stat(path); err == nil {
+			return path
+		}
+	}
+	return ""
+}
+
 // stamps are the files of a configuration as they were when it was read, nil for an absent one.
 type stamps map[string]fs.FileInfo
 

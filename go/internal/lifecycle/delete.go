@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -141,8 +143,19 @@ func (m *Machine) confirmGone(ctx context.Context) error {
 	if found.Node != nil && found.Node.DeletionTimestamp == nil {
 		return retry.Permanent(errors.New("kubelet registered it again before it stopped, so the node stays"))
 	}
+	if m.wentWithKubelet(err) {
+		return nil
+	}
 	return err
 }
+
+// wentWithKubelet reports whether a request may have failed only because kubelet's unit is stopped. k3s and RKE2 reach the
+// API server through a balancer of their own on loopback, so waiting for an answer would be for ever.
+func (m *Machine) wentWithKubelet(err error) bool {
+	return errors.Is(err, syscall.ECONNREFUSED) && (m.Bundled || isLoopback(m.Cluster.Server()))
+}
+
+func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
 
 // restoreNode has kubelet register again, since the machine stays. A `leave` that got as far as the deletion is
 // finished instead.
@@ -160,11 +173,14 @@ func (s *settlement) restoreNode(ctx context.Context) error {
 		return nil
 	}
 	node, err := s.lookup(ctx)
-	if err != nil {
+	if err != nil && (leave == nil || !s.wentWithKubelet(err) || !s.Host.IsStopped(ctx, s.KubeletUnit)) {
 		return err
 	}
 
 	gone := node == nil || node.DeletionTimestamp != nil
+	if err != nil { // Only the state can tell.
+		gone, err = view.Departure != nil && view.Departure.NodeDeleted, nil
+	}
 	thisBoot := slices.ContainsFunc(debtors, func(r *state.Request) bool { return r.BootID == view.BootID })
 	switch {
 	case leave != nil && leave.Withdrawn == "" && gone && s.Store.HasLeft():

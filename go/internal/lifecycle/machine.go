@@ -55,6 +55,8 @@ type Settings struct {
 	// RebootCommand and PowerOffCommand, if set, are run in place of asking systemd.
 	RebootCommand, PowerOffCommand string
 	KubeletUnit                    string
+	// Bundled says that this unit also carries the runtime, or the way to the API server.
+	Bundled bool
 }
 
 // Host is the machine that the process runs on.
@@ -67,6 +69,8 @@ type Host interface {
 	PowerOff(ctx context.Context, forceAfter time.Duration) error
 	RestartUnit(ctx context.Context, unit string) error
 	StopUnit(ctx context.Context, unit string) error
+	// IsStopped reports whether a unit is known not to run.
+	IsStopped(ctx context.Context, unit string) bool
 	// Status is told in one line what the departure is doing.
 	Status(line string)
 }

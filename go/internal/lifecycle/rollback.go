@@ -219,12 +219,6 @@ func Rejected(rejection *state.Rejection) error {
 	return fmt.Errorf("the next system was rolled back, since %s: deploy a mended one, or run 'slipway rollback forget' on the node", rejection.Why)
 }
 
-// Missed reports whether the last reboot was for the system that is still only the next.
-func Missed(view state.View, systems reboot.Systems) bool {
-	last, goal := view.Departure, systems.Need.Goal
-	return goal != "" && last != nil && last.Goal == goal && last.BootID != view.BootID && !last.Stayed
-}
-
 // announceRollback pauses the fleet, once for each rollback. That includes one by the boot loader, which has given up
 // on a system that does not boot.
 func (m *Machine) announceRollback(ctx context.Context) error {

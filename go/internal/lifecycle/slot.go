@@ -40,7 +40,9 @@ func (r *run) awaitSlot(ctx context.Context) error {
 	if err == nil || ctx.Err() != nil || errors.Is(err, lock.ErrPaused) {
 		return err
 	}
-	if limited.Err() != nil {
+	if errors.Is(err, lock.ErrAttempted) {
+		err = NotBrought(r.request.Why)
+	} else if limited.Err() != nil {
 		err = fmt.Errorf("%w: the rollout stands still until a holder is back; free one that never will be with 'slipway lock release --holder NAME'", err)
 	}
 	if r.sequence.endsInBoot {
@@ -128,6 +130,7 @@ func (r *run) claim(ctx context.Context) (lock.Claim, error) {
 		AfterControlPlanes: r.sequence.endsInBoot && r.request.Departure == 0,
 		Alone:              r.indispensable,
 	}
+	r.describeAttempt(&claim)
 	if r.request.Trigger == "" {
 		claim.Purpose.For = lock.Maintenance
 	} else if r.elsewhere() {

@@ -81,7 +81,12 @@ func (m *Machine) tryReturnSlot(ctx context.Context) error {
 		return err
 	}
 	record, err := lock.Read(ctx, m.Cluster)
-	if err != nil {
+	if m.Store.HasLeft() && m.wentWithKubelet(err) { // It gave up its slot as it left.
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if err := m.forgetAttempt(ctx, record); err != nil {
 		return err
 	}
 	s := &slotReturn{Machine: m}

@@ -222,6 +222,8 @@ func (h host) StopUnit(context.Context, string) error {
 	return nil
 }
 
+func (h host) IsStopped(context.Context, string) bool { return !get(h.p.world, &h.p.on.kubelet) }
+
 func (h host) Shell(ctx context.Context, command shell.Command) error {
 	p, m, w := h.p, h.p.about, h.p.world
 	if !p.runs() || ctx.Err() != nil {
@@ -268,7 +270,7 @@ func (r runtime) ClearReplaced(ctx context.Context) error {
 		if record == nil || record.UID != found.Node.UID {
 			return record
 		}
-		orphans = identity.Orphans(record, found)
+		orphans = identity.RemainsOf(record, found).Sandboxes
 		return identity.Forget(record)
 	})
 	r.p.world.judgeClearing(r.p.on, orphans)

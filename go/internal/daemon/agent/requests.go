@@ -160,6 +160,8 @@ func (a *agent) reboot(ctx context.Context, request member.Request) error {
 		return errors.New("it runs its newest system already")
 	case rejection != nil:
 		return lifecycle.Rejected(rejection)
+	case systems.Instead.Path != "":
+		return systems.CheckLoader()
 	}
 	result, err := a.machine.Do(ctx, state.Request{
 		Kind: lifecycle.Reboot, Why: rollWhy + ", and " + status.Why(), Asked: request.ID, Goal: systems.Need.Goal,

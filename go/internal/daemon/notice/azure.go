@@ -12,6 +12,8 @@ import (
 // azureFirstAnswer is how long the first request may take, since it turns scheduled events on.
 const azureFirstAnswer = 150 * time.Second
 
+const azureEventsPath = "/metadata/scheduledevents?api-version=2020-07-01"
+
 // azureEnds has the events that take a machine down, and whether it stays down. Freeze only pauses it.
 var azureEnds = map[string]bool{"Reboot": false, "Redeploy": false, "Preempt": true, "Terminate": true}
 
@@ -38,7 +40,7 @@ func (a *azure) events(ctx context.Context) ([]Notice, error) {
 		}
 		a.name = reply.text()
 	}
-	if q.path = "/metadata/scheduledevents?api-version=2020-07-01"; !a.answered {
+	if q.path = azureEventsPath; !a.answered {
 		q.timeout = azureFirstAnswer
 	}
 	reply, err := a.service.ask(ctx, q)
@@ -77,8 +79,22 @@ func (a *azure) parse(reply answer) (notices []Notice, err error) {
 		notices = append(notices, Notice{
 			ID: event.EventID, What: "Azure has scheduled " + event.EventType, Due: reply.due(at), Ends: ends,
 			Unannounced: !scheduled[event.EventID],
+			// An approval starts the event on every machine that it lists, drained or not.
+			Approvable: event.EventStatus == "Scheduled" && len(event.Resources) == 1,
 		})
 	}
 	a.scheduled = scheduled
 	return notices, err
+}
+
+// Approve lets Azure begin an event at once. Otherwise it gives a machine that asks for events all of their notice.
+func (o Options) Approve(ctx context.Context, id string) error {
+	body, err := json.Marshal(map[string]any{"StartRequests": []map[string]string{{"EventId": id}}})
+	if err != nil {
+		return err
+	}
+	service := o.service()
+	defer service.client.CloseIdleConnections()
+	_, err = service.ask(ctx, question{method: http.MethodPost, path: azureEventsPath, header: "Metadata", value: "true", body: body})
+	return err
 }

@@ -33,6 +33,8 @@ type Notice struct {
 	Advice bool
 	// Unannounced says that the event had begun when it was first seen, as it has after the failure of a host.
 	Unannounced bool
+	// Approvable says that the event waits for its time, and concerns no other machine.
+	Approvable bool
 }
 
 // Jitter is how far a time that is worked out anew from each answer can move without having changed.
@@ -74,8 +76,10 @@ var Platforms = []string{"aws", "azure", "gcp"}
 // linkLocalURL is where all three providers serve metadata. An address needs no working DNS.
 const linkLocalURL = "http://169.254.169.254"
 
+func (o Options) service() service { return newService(cmp.Or(o.URL, linkLocalURL)) }
+
 func (o Options) sources() []source {
-	service := newService(cmp.Or(o.URL, linkLocalURL))
+	service := o.service()
 	switch o.Platform {
 	case "aws":
 		return (&aws{service: service, untimed: o.Untimed}).sources(o.Rebalance)

@@ -1,6 +1,7 @@
 package notice
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -42,6 +43,7 @@ func newService(url string) service {
 type question struct {
 	method, path  string
 	header, value string
+	body          []byte
 	timeout       time.Duration
 }
 
@@ -65,12 +67,15 @@ func (a answer) due(at time.Time) time.Duration {
 func (s service) ask(ctx context.Context, q question) (answer, error) {
 	ctx, cancel := context.WithTimeout(ctx, max(q.timeout, askTimeout))
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, q.method, s.url+q.path, nil)
+	request, err := http.NewRequestWithContext(ctx, q.method, s.url+q.path, bytes.NewReader(q.body))
 	if err != nil {
 		return answer{}, err
 	}
 	if q.value != "" {
 		request.Header.Set(q.header, q.value)
+	}
+	if q.body != nil {
+		request.Header.Set("Content-Type", "application/json")
 	}
 	response, err := s.client.Do(request)
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -53,6 +54,8 @@ type Record struct {
 	Queue   []Waiter `json:"queue"`
 	// Fence means nothing. A new value makes a write, which fails every earlier one that is still on its way.
 	Fence string `json:"-"`
+	// Attempts are by node.
+	Attempts map[string]Attempt `json:"-"`
 }
 
 // Holder is a node with a slot.
@@ -110,6 +113,9 @@ func Parse(data map[string]string) (Record, error) {
 	if record.Paused = strings.TrimSpace(data[pausedKey]); record.Paused == notPaused {
 		record.Paused = ""
 	}
+	if err := record.readAttempts(data[attemptsKey]); err != nil {
+		return record, err
+	}
 	return record, record.readSlots(data[slotsKey])
 }
 
@@ -132,7 +138,7 @@ func damaged(key string, err error) error {
 }
 
 func (r Record) clone() Record {
-	r.Holders, r.Queue = slices.Clone(r.Holders), slices.Clone(r.Queue)
+	r.Holders, r.Queue, r.Attempts = slices.Clone(r.Holders), slices.Clone(r.Queue), maps.Clone(r.Attempts)
 	for i := range r.Holders {
 		r.Holders[i].Purposes = slices.Clone(r.Holders[i].Purposes)
 	}
@@ -157,7 +163,7 @@ func (r Record) write(data map[string]string) error {
 	if data[lockKey], data[slotsKey] = string(lockText), string(slotsText); len(slots) == 0 {
 		delete(data, slotsKey)
 	}
-	return errors.Join(lockErr, slotsErr)
+	return errors.Join(lockErr, slotsErr, r.writeAttempts(data))
 }
 
 // Update changes the lock, writing only if something changed, and returns it. change may be called again.

@@ -54,6 +54,9 @@ type Claim struct {
 	DespitePause bool
 	// AfterControlPlanes lets the reboots of control planes go first, and Alone waits for those of all other groups.
 	AfterControlPlanes, Alone bool
+	// Attempt is set for an unattended reboot, and Forgetful if the node knows of no departure before this boot.
+	Attempt   string
+	Forgetful bool
 	// Waiting is told what is in the way whenever that changes.
 	Waiting func(string)
 	// Wanted is asked between each reading of the lock and the write that follows.
@@ -87,6 +90,8 @@ func Take(ctx context.Context, cluster kube.Cluster, claim Claim) error {
 		switch obstacle := w.obstacle(err); {
 		case err == nil && record.Paused != "" && !w.DespitePause:
 			return record.PausedError()
+		case err == nil && w.repeats(record):
+			return ErrAttempted
 		case err == nil && record.Holder(w.Node).Has(func(p Purpose) bool { return p == w.Purpose }):
 			return nil
 		case retry.IsPermanent(err):
@@ -130,7 +135,7 @@ func (w *waiter) move(r *Record) {
 	if !w.Wanted() {
 		return
 	}
-	if r.Paused != "" && !w.DespitePause {
+	if (r.Paused != "" && !w.DespitePause) || w.repeats(*r) {
 		r.Dequeue(w.Node)
 		return
 	}
@@ -139,6 +144,7 @@ func (w *waiter) move(r *Record) {
 			return
 		}
 		held.add(w.Purpose)
+		w.noteAttempt(r)
 		held.DeletesNode = held.DeletesNode || w.DeletesNode
 		r.Dequeue(w.Node)
 		return
@@ -160,6 +166,7 @@ func (w *waiter) move(r *Record) {
 		r.Dequeue(w.Node)
 		holder := Holder{Node: w.Node, Group: w.Group, Slots: w.Slots, Since: time.Now().UTC().Truncate(time.Second), DeletesNode: w.DeletesNode}
 		holder.add(w.Purpose)
+		w.noteAttempt(r)
 		r.Holders = append(r.Holders, holder)
 	} else if !slices.ContainsFunc(r.Queue, w.isOurs) && w.ahead < maxQueue {
 		r.Queue = append(r.Queue, ourPlace)

@@ -9,6 +9,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/fsnotify/fsnotify"
@@ -25,14 +27,13 @@ const (
 	bootLoaderTimeout = 10 * time.Minute
 )
 
-// generations returns the latest number of each system in the profile.
+// generations returns the latest number of each system in the profiles.
 func (r Root) generations() map[string]int {
-	numbers, folder := map[string]int{}, filepath.Dir(r.path(profileLink))
-	entries, _ := os.ReadDir(folder) // A machine without a profile has no numbers.
-	for _, entry := range entries {
-		var number int
-		if _, err := fmt.Sscanf(entry.Name(), generationName, &number); err == nil {
-			target, _ := os.Readlink(filepath.Join(folder, entry.Name())) // Even then its number is taken.
+	numbers := map[string]int{}
+	for _, link := range r.generationLinks() {
+		name := strings.TrimSuffix(link, "-link")
+		if number, err := strconv.Atoi(name[strings.LastIndex(name, "-")+1:]); err == nil {
+			target, _ := os.Readlink(link) // Even then its number is taken.
 			numbers[target] = max(numbers[target], number)
 		}
 	}
@@ -50,6 +51,7 @@ func (r Root) Watch(ctx context.Context) <-chan struct{} {
 		_ = watcher.Close()
 		return changes
 	}
+	_ = watcher.Add(r.path(otherProfiles)) // Most machines have none.
 	go func() {
 		defer watcher.Close()
 		for {

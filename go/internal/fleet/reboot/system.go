@@ -25,7 +25,7 @@ const (
 // System is one NixOS system. On any other machine it is empty.
 type System struct {
 	Path string `json:"path,omitempty"`
-	// Generation is its latest number in the system profile, or 0 if it is not there.
+	// Generation is its latest number in a system profile, or 0 if it is in none.
 	Generation int `json:"generation,omitempty"`
 	Versions
 }
@@ -53,7 +53,17 @@ func (s System) String() string {
 type Systems struct {
 	// Running differs from Booted after a switch. Next is what a reboot would bring.
 	Booted, Running, Next System
-	Need                  Need
+	// Instead is the older generation that the boot loader is set to start in place of Next, if it is.
+	Instead System
+	Need    Need
+}
+
+// CheckLoader refuses a reboot that would not bring the next system.
+func (s Systems) CheckLoader() error {
+	if s.Instead.Path == "" {
+		return nil
+	}
+	return fmt.Errorf("the boot loader would start the system %s, not %s: check its default entry, then run 'slipway reboot'", s.Instead, s.Next)
 }
 
 // Root is the root directory of a machine.
@@ -66,17 +76,16 @@ func (r Root) Survey() (systems Systems, err error) {
 	if _, err = os.Stat(r.path(bootedLink)); errors.Is(err, fs.ErrNotExist) {
 		return Systems{Need: r.sentinel()}, nil
 	}
-	// The profile is also right after `nixos-rebuild boot` and `test`, where the running system is not.
-	next := profileLink
-	if _, err := os.Stat(r.path(next)); err != nil {
-		next = runningLink
-	}
+	next, instead := r.next()
 	numbers := r.generations()
-	systems.Booted, err = r.read(bootedLink, numbers)
+	systems.Booted, err = read(r.path(bootedLink), numbers)
 	if err == nil {
-		systems.Next, err = r.read(next, numbers)
+		systems.Next, err = read(next, numbers)
 	}
-	running, _ := r.read(runningLink, numbers) // Without one, nothing has been switched to.
+	if instead != "" {
+		systems.Instead = System{Path: instead, Generation: numbers[instead]}
+	}
+	running, _ := read(r.path(runningLink), numbers) // Without one, nothing has been switched to.
 	systems.Running = cmp.Or(running, systems.Booted)
 	if systems.Need = r.sentinel(); systems.Need.Reason != "" {
 		return systems, nil
@@ -90,8 +99,8 @@ func (r Root) Survey() (systems Systems, err error) {
 	return systems, nil
 }
 
-func (r Root) read(link string, numbers map[string]int) (system System, err error) {
-	if system.Path, err = filepath.EvalSymlinks(r.path(link)); err != nil {
+func read(link string, numbers map[string]int) (system System, err error) {
+	if system.Path, err = filepath.EvalSymlinks(link); err != nil {
 		return System{}, err
 	}
 	system.Generation = numbers[system.Path]

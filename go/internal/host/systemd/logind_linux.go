@@ -138,6 +138,9 @@ func (i *Inhibitor) Take(ctx context.Context, logind *Logind) error {
 	if err != nil {
 		return fmt.Errorf("logind grants no inhibitor: %w", err)
 	}
+	if !i.Held() { // A daemon that has replaced its process has left one.
+		unstore(InhibitorName)
+	}
 	i.Release()
 	i.file = os.NewFile(uintptr(descriptor), InhibitorName)
 	store(InhibitorName, i.file)

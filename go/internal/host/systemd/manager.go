@@ -56,6 +56,18 @@ func IsDown(ctx context.Context, name string) (down bool, err error) {
 	return down, err
 }
 
+// IsAboutToStop reports whether a stop or a restart of a unit is queued.
+func IsAboutToStop(ctx context.Context, name string) (queued bool, err error) {
+	err = withManager(ctx, func(ctx context.Context, manager *dbus.Conn) error {
+		jobs, err := manager.ListJobsContext(ctx)
+		queued = slices.ContainsFunc(jobs, func(job dbus.JobStatus) bool {
+			return job.Unit == name && (job.JobType == "stop" || job.JobType == "restart")
+		})
+		return err
+	})
+	return queued, err
+}
+
 // Restart queues a restart of a unit. It never displaces the jobs of a shutdown.
 func Restart(ctx context.Context, name string) error {
 	return withManager(ctx, func(ctx context.Context, manager *dbus.Conn) error {

@@ -71,12 +71,16 @@ type Node struct {
 	// each pod of several containers, its sidecars in their order.
 	Address  string                 `json:"address,omitempty"`
 	Sidecars map[types.UID][]string `json:"sidecars,omitempty"`
+	// LostIn is the boot that found no record, although the daemon had looked after this Node in an earlier one.
+	LostIn string `json:"lostIn,omitempty"`
 }
 
 // Incarnation is one Node object, and the sandboxes that are known to have been started under it.
 type Incarnation struct {
 	UID       types.UID `json:"uid"`
 	Sandboxes []string  `json:"sandboxes,omitempty"`
+	// PodCIDRs are the ranges that the cluster gave it for its pods.
+	PodCIDRs []string `json:"podCIDRs,omitempty"`
 }
 
 // lifecycleOf returns a Node's lifecycle, which it makes if there is none.

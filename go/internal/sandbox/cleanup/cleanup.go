@@ -8,16 +8,17 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
 
-	"slipway/internal/host/retry"
 	"slipway/internal/kube"
 	"slipway/internal/lifecycle/drain"
 	"slipway/internal/lifecycle/state"
 	"slipway/internal/sandbox/cri"
 	"slipway/internal/sandbox/identity"
+	"slipway/internal/sandbox/podnet"
 )
 
 const (
@@ -37,6 +38,9 @@ type Options struct {
 	Rules drain.Rules
 	// RuntimeUnit, if set, is the systemd unit behind the socket.
 	RuntimeUnit string
+	// BundledUnit, if set, is kubelet's unit, which runs on through the clean-up because that needs it.
+	BundledUnit  string
+	ControlPlane bool
 
 	Timeout time.Duration
 	// APIPatience is how long to keep asking an API server that does not answer.
@@ -120,9 +124,15 @@ func (o Options) run(ctx context.Context) (Result, error) {
 	}
 	defer runtime.Close()
 
-	var orphans []string
+	var remains identity.Remains
 	if stored.Node != nil {
-		result.Finding, orphans, doubt = o.judge(ctx, stored.Node, cri.IDs(sandboxes))
+		result.Finding, remains, doubt = o.judge(ctx, stored.Node, cri.IDs(sandboxes))
+		if result.Verdict == identity.Replaced && !o.Keep {
+			var err error
+			if remains.Sandboxes, err = o.withoutLivePods(ctx, sandboxes, remains.Sandboxes); err != nil {
+				result.Finding, doubt = identity.Doubt(o.Store.Node, err), errors.Join(doubt, err)
+			}
+		}
 		if len(sandboxes) == 0 {
 			doubt = nil
 		} else if view, _ := o.Store.View(); doubt != nil && view.Plan.Abrupt {
@@ -135,9 +145,10 @@ func (o Options) run(ctx context.Context) (Result, error) {
 	for _, sandbox := range sandboxes {
 		// A host-network static pod may be the API server, or the way to it.
 		switch protected := sandbox.Static && sandbox.HostNetwork; {
-		case cleared && !protected && slices.Contains(orphans, sandbox.ID):
+		case cleared && !protected && slices.Contains(remains.Sandboxes, sandbox.ID):
 			jobs = append(jobs, job{Sandbox: sandbox, remove: true})
-		case o.Shutdown && sandbox.Running():
+		// RKE2 exits when its etcd or its API server does, and takes the runtime with it.
+		case o.Shutdown && sandbox.Running() && (!protected || o.BundledUnit == ""):
 			jobs = append(jobs, job{Sandbox: sandbox})
 		default:
 			result.Kept = append(result.Kept, sandbox)
@@ -146,66 +157,17 @@ func (o Options) run(ctx context.Context) (Result, error) {
 
 	err = o.carryOut(ctx, runtime, jobs, &result)
 	if err == nil && cleared && !o.DryRun {
+		releaseNetwork(remains.PodCIDRs, result.Kept)
 		err = o.Store.UpdateRecord(identity.Forget)
 	}
 	return result, errors.Join(doubt, err)
 }
 
-// judge asks about the Node, notes what the answer says of the listed sandboxes, and returns those of
-// them that no longer have a Node.
-func (o Options) judge(ctx context.Context, record *state.Node, listed []string) (identity.Finding, []string, error) {
-	patience := o.APIPatience
-	if len(listed) == 0 {
-		patience = min(patience, time.Second) // Nothing depends on the answer.
+// releaseNetwork fails no clean-up, which could not do better at a second try.
+func releaseNetwork(podCIDRs []string, kept []cri.Sandbox) {
+	agentIsGone := !slices.ContainsFunc(kept, func(sandbox cri.Sandbox) bool { return !sandbox.Static && sandbox.Running() })
+	if err := podnet.Release(podCIDRs, agentIsGone); err != nil {
+		slog.Warn(fmt.Sprintf("The pod network still has the former Node's range %s: %v: if pods do not start, run 'slipway reboot'",
+			strings.Join(podCIDRs, " or "), err))
 	}
-	seen, err := o.look(ctx, patience)
-	finding := identity.Judge(record, o.Store.Node, seen)
-	if err != nil {
-		finding = identity.Doubt(o.Store.Node, err)
-	}
-	var orphans []string
-	note := func(stored *state.Node) *state.Node {
-		switch {
-		case stored == nil || stored.UID != record.UID: // The daemon has recorded a newer Node meanwhile.
-			finding = identity.Doubt(o.Store.Node, errors.New("the recorded Node changed during the check: run this again"))
-		case finding.Verdict != identity.Unknown:
-			identity.Attribute(stored, o.Store.Node, seen, listed)
-			if seen.Node != nil {
-				stored = identity.Record(stored, seen)
-			}
-			orphans = identity.Orphans(stored, seen)
-		}
-		return stored
-	}
-	var saveErr error
-	if o.DryRun {
-		note(record)
-	} else {
-		saveErr = o.Store.UpdateRecord(note)
-	}
-
-	if finding.Verdict != identity.Unknown {
-		slog.Info(finding.Reason, "verdict", finding.Verdict)
-		return finding, orphans, saveErr
-	}
-	if err == nil {
-		err = errors.New(finding.Reason)
-	}
-	return finding, nil, errors.Join(fmt.Errorf("nothing is removed without proof that Node %s was deleted: %w", o.Store.Node, err), saveErr)
-}
-
-func (o Options) look(ctx context.Context, patience time.Duration) (found kube.Lookup, err error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	err = retry.Do(ctx, retry.Backoff(400*time.Millisecond, 400*time.Millisecond), func(ctx context.Context) error {
-		err := kube.Confirm(ctx, o.Cluster, func() (err error) {
-			found, err = o.Cluster.Lookup(ctx, o.Store.Node)
-			return err
-		})
-		if errors.Is(err, kube.ErrKubeconfig) { // Only kubelet would write one, and it is not running.
-			return retry.Permanent(err)
-		}
-		return err
-	})
-	return found, err
 }

@@ -85,6 +85,7 @@ func (o Options) carryOut(ctx context.Context, runtime *cri.Runtime, jobs []job,
 		}
 		o.assignTiers(ctx, runtime, jobs)
 		o.findManners(ctx, jobs, result.Verdict != identity.Unknown)
+		defer o.suspendKubelet(ctx, jobs)()
 		for tier := range tiers {
 			if tier == storageTier && slices.ContainsFunc(jobs, func(j job) bool { return j.tier == tier }) {
 				flush(ctx)

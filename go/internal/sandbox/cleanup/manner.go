@@ -28,10 +28,15 @@ func AskSidecars(ctx context.Context, cluster kube.Cluster) map[types.UID][]stri
 	for i := range pods {
 		pod := &pods[i]
 		if names := kube.Sidecars(pod); len(names)+len(pod.Spec.Containers) > 1 {
-			sidecars[cmp.Or(types.UID(pod.Annotations[corev1.MirrorPodAnnotationKey]), pod.UID)] = names
+			sidecars[runtimeUID(pod)] = names
 		}
 	}
 	return sidecars
+}
+
+// runtimeUID is the UID that the runtime knows a pod by. A static pod's is not that of its mirror.
+func runtimeUID(pod *corev1.Pod) types.UID {
+	return cmp.Or(types.UID(pod.Annotations[corev1.MirrorPodAnnotationKey]), pod.UID)
 }
 
 // findManners gives the jobs what the daemon has recorded, and what the API server adds if it has just answered.

@@ -73,6 +73,7 @@ func Record(record *state.Node, seen kube.Lookup) *state.Node {
 		record.Sandboxes, record.Sealed = nil, false
 	}
 	if record.UID == seen.Node.UID {
+		record.PodCIDRs = seen.Node.Spec.PodCIDRs
 		return record
 	}
 	// A restored etcd can bring a former Node back.
@@ -82,7 +83,7 @@ func Record(record *state.Node, seen kube.Lookup) *state.Node {
 		record.Former[1].Sandboxes = slices.Concat(record.Former[0].Sandboxes, record.Former[1].Sandboxes)
 		record.Former = record.Former[1:]
 	}
-	record.Incarnation = state.Incarnation{UID: seen.Node.UID}
+	record.Incarnation = state.Incarnation{UID: seen.Node.UID, PodCIDRs: seen.Node.Spec.PodCIDRs}
 	return record
 }
 
@@ -93,15 +94,27 @@ func Attribute(record *state.Node, name string, seen kube.Lookup, sandboxes []st
 	}
 }
 
-// Orphans returns the sandboxes that were started under an earlier Node than the one seen.
-func Orphans(record *state.Node, seen kube.Lookup) []string {
-	var orphans []string
+// Remains are what earlier Nodes than the one seen have left on the machine.
+type Remains struct {
+	// Sandboxes were started under them.
+	Sandboxes []string
+	// PodCIDRs were theirs, and are not the present Node's.
+	PodCIDRs []string
+}
+
+// RemainsOf compares the record with the API server's answer.
+func RemainsOf(record *state.Node, seen kube.Lookup) (remains Remains) {
 	for _, incarnation := range append(slices.Clone(record.Former), record.Incarnation) {
 		if seen.Node == nil || seen.Node.UID != incarnation.UID {
-			orphans = append(orphans, incarnation.Sandboxes...)
+			remains.Sandboxes = append(remains.Sandboxes, incarnation.Sandboxes...)
+			remains.PodCIDRs = append(remains.PodCIDRs, incarnation.PodCIDRs...)
 		}
 	}
-	return orphans
+	if seen.Node != nil { // One that has no range yet may still get the same.
+		present := seen.Node.Spec.PodCIDRs
+		remains.PodCIDRs = slices.DeleteFunc(remains.PodCIDRs, func(cidr string) bool { return len(present) == 0 || slices.Contains(present, cidr) })
+	}
+	return remains
 }
 
 // Forget drops the former Nodes, once their sandboxes are gone.

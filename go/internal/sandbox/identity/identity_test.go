@@ -51,15 +51,15 @@ func TestEveryDoubtIsUnknown(t *testing.T) {
 }
 
 func TestOnlyEarlierNodesSandboxesAreOrphans(t *testing.T) {
-	assert.Equal(t, []string{"a"}, Orphans(recorded("a", "b"), answer("b")))
-	assert.Equal(t, []string{"a", "b"}, Orphans(recorded("a", "b"), answer("")))
-	assert.Equal(t, []string{"b"}, Orphans(recorded("a", "b", "a"), answer("a")), "a restored etcd brings a Node back")
+	assert.Equal(t, []string{"a"}, RemainsOf(recorded("a", "b"), answer("b")).Sandboxes)
+	assert.Equal(t, []string{"a", "b"}, RemainsOf(recorded("a", "b"), answer("")).Sandboxes)
+	assert.Equal(t, []string{"b"}, RemainsOf(recorded("a", "b", "a"), answer("a")).Sandboxes, "a restored etcd brings a Node back")
 }
 
 func TestSandboxesListedUnderANewerNodeAreNotTheRecordedOnes(t *testing.T) {
 	record := recorded("a")
 	Attribute(record, "n1", answer("b"), []string{"a", "b"})
-	assert.Equal(t, []string{"a"}, Orphans(record, answer("b")))
+	assert.Equal(t, []string{"a"}, RemainsOf(record, answer("b")).Sandboxes)
 }
 
 func TestTheRecordIsBoundedAndLosesNoOrphan(t *testing.T) {
@@ -69,5 +69,5 @@ func TestTheRecordIsBoundedAndLosesNoOrphan(t *testing.T) {
 	}
 	record := recorded(uids...)
 	assert.Len(t, record.Former, maxFormer)
-	assert.Equal(t, uids, Orphans(record, answer("")))
+	assert.Equal(t, uids, RemainsOf(record, answer("")).Sandboxes)
 }
