@@ -21,7 +21,7 @@ in
   boot.loader.grub.enable = false;
   fileSystems."/" = {
     device = "none";
-    fsType = "tmpfs";
+    fsType = "ext4";
   };
   system.stateVersion = "26.05";
 }

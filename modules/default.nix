@@ -10,6 +10,8 @@
     ./reboot
     ./registries
     ./scuttle
+    ./secrets
+    ./state
   ];
 
   options.services.slipway = {

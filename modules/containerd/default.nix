@@ -38,12 +38,9 @@ let
   );
 
   # NixOS picks the zfs snapshotter wherever ZFS is enabled, but that works only on a dataset.
-  zfsRoot = "${settings.root or "/var/lib/containerd"}/io.containerd.snapshotter.v1.zfs/";
-  holdsZfsRoot = mount: lib.hasPrefix "${lib.removeSuffix "/" mount.mountPoint}/" zfsRoot;
-  innermostFirst = lib.sortOn (mount: -lib.stringLength mount.mountPoint) (
-    lib.attrValues config.fileSystems
-  );
-  hasDataset = (lib.findFirst holdsZfsRoot { fsType = null; } innermostFirst).fsType == "zfs";
+  zfsRoot = "${settings.root or "/var/lib/containerd"}/io.containerd.snapshotter.v1.zfs";
+  fileSystems = import ../lib/file-systems.nix { inherit config lib; };
+  hasDataset = (fileSystems.holding zfsRoot).fsType or null == "zfs";
 
   isUsed =
     name:

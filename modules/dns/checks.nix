@@ -4,7 +4,8 @@ let
   slipway = config.services.slipway;
   cfg = slipway.dns;
   inherit (config) networking;
-  inherit (config.services) k3s kubernetes resolved;
+  inherit (config.services) kubernetes resolved;
+  rancher = import ../lib/rancher.nix { inherit config lib; };
 
   words =
     value:
@@ -54,8 +55,8 @@ let
       slipway.kubelet.settings.resolvConf or "/etc/resolv.conf"
     else if kubernetes.kubelet.enable then
       kubernetes.kubelet.extraConfig.resolvConf or "/etc/resolv.conf"
-    else if k3s.enable then
-      config.systemd.services.k3s.environment.K3S_RESOLV_CONF
+    else if rancher != null then
+      rancher.setting "resolv-conf"
     else
       cfg.kubeletResolvConf;
 

@@ -4,6 +4,7 @@ let
   slipway = config.services.slipway;
   cfg = slipway.dns;
   file = cfg.kubeletResolvConf;
+  rancher = import ../lib/rancher.nix { inherit config lib; };
   container = config.virtualisation.oci-containers.containers.${cfg.kubeletContainer};
 in
 {
@@ -18,9 +19,11 @@ in
       (lib.mkIf config.services.kubernetes.kubelet.enable {
         kubelet.after = [ "nss-lookup.target" ];
       })
-      (lib.mkIf config.services.k3s.enable {
-        k3s.after = [ "nss-lookup.target" ];
-        k3s.environment.K3S_RESOLV_CONF = lib.mkDefault file;
+      (lib.optionalAttrs (rancher != null) {
+        ${rancher.service} = {
+          after = [ "nss-lookup.target" ];
+          environment.${rancher.variable "resolv-conf"} = lib.mkDefault file;
+        };
       })
       (lib.mkIf (cfg.kubeletContainer != null) {
         ${container.serviceName}.after = [ "nss-lookup.target" ];

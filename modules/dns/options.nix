@@ -1,7 +1,8 @@
 { config, lib, ... }:
 let
   slipway = config.services.slipway;
-  inherit (config.services) k3s kubernetes;
+  inherit (config.services) kubernetes;
+  rancher = import ../lib/rancher.nix { inherit config lib; };
 
   octet = "(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])";
   ipv4 = "(${octet}\\.){3}${octet}";
@@ -14,9 +15,6 @@ let
     description = "domain name, in lower case and without a dot at either end";
   };
 
-  k3sFlags = toString k3s.extraFlags;
-  k3sFlag = name: builtins.match ".*--${name}[= ]+['\"]?([^ '\"]+).*" k3sFlags;
-
   kubelet =
     if slipway.kubelet.enable then
       slipway.kubelet.settings
@@ -26,14 +24,14 @@ let
         inherit (kubernetes.kubelet) clusterDomain;
       }
       // kubernetes.kubelet.extraConfig
-    else if k3s.enable then
+    else if rancher != null then
       {
         clusterDNS =
-          if k3sFlag "cluster-dns" != null then
-            lib.splitString "," (lib.head (k3sFlag "cluster-dns"))
+          if rancher.setting "cluster-dns" != null then
+            lib.splitString "," (rancher.setting "cluster-dns")
           else
-            lib.optional (k3sFlag "service-cidr" == null) "10.43.0.10";
-        clusterDomain = lib.head (lib.defaultTo [ "cluster.local" ] (k3sFlag "cluster-domain"));
+            lib.optional (rancher.setting "service-cidr" == null) "10.43.0.10";
+        clusterDomain = lib.defaultTo "cluster.local" (rancher.setting "cluster-domain");
       }
     else
       { };
@@ -62,7 +60,7 @@ in
     clusterDNS = lib.mkOption {
       type = lib.types.listOf address;
       default = kubelet.clusterDNS or [ ];
-      defaultText = lib.literalMD "that of Slipway's kubelet, `services.kubernetes` or k3s";
+      defaultText = lib.literalMD "that of Slipway's kubelet, `services.kubernetes`, k3s or RKE2";
       example = [ "10.96.0.10" ];
       description = "The addresses of cluster DNS. The `plain` back end lists only the first.";
     };
@@ -71,7 +69,7 @@ in
       type = domain;
       default = if kubeletDomain == "" then "cluster.local" else kubeletDomain;
       defaultText = lib.literalMD ''
-        that of Slipway's kubelet, `services.kubernetes` or k3s, else `cluster.local`
+        that of Slipway's kubelet, `services.kubernetes`, k3s or RKE2, else `cluster.local`
       '';
       description = "The domain whose names go to cluster DNS.";
     };
@@ -125,8 +123,9 @@ in
         resolved's `/run/systemd/resolve/resolv.conf`, else `/run/slipway-dns/upstream.conf`
       '';
       description = ''
-        The resolv.conf with the upstreams alone. Slipway's kubelet, `services.kubernetes`, k3s and
-        `kubeletContainer` get it by themselves. Give it to any other kubelet as `resolvConf`.
+        The resolv.conf with the upstreams alone. Slipway's kubelet, `services.kubernetes`, k3s,
+        RKE2 and `kubeletContainer` get it by themselves. Give it to any other kubelet as
+        `resolvConf`.
       '';
     };
 

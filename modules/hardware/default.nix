@@ -11,7 +11,6 @@ let
   slipway = config.services.slipway;
   cfg = slipway.hardware;
   inherit (slipway.scuttle) kubeletService kubeconfigPath;
-  inherit (config.boot) loader;
   inherit (config.services) kubernetes;
   confinement = import ../lib/confinement.nix { inherit lib; };
 
@@ -49,24 +48,6 @@ let
     _: pool: "${utils.escapeSystemdPath pool.mountPoint}.mount"
   ) mounted;
 
-  bootLoader =
-    if loader.systemd-boot.enable then
-      {
-        kind = "systemd-boot";
-        path = loader.efi.efiSysMountPoint;
-        entriesPath = loader.systemd-boot.xbootldrMountPoint;
-      }
-    else if loader.grub.enable then
-      {
-        kind = "grub";
-        inherit (lib.head (loader.grub.mirroredBoots ++ [ { path = "/boot"; } ])) path;
-      }
-    else
-      {
-        kind = "profile";
-        path = "/nix/var/nix/profiles/system";
-      };
-
   reservedCPUs = lib.mkIf (cfg.cpus.reserved != null) {
     reservedSystemCPUs = lib.mkDefault cfg.cpus.reserved;
   };
@@ -86,7 +67,7 @@ in
         inherit (pool) count perNode mountPoint;
       }) cfg.hugepages;
       inherit (cfg) allowReboot cpus devices;
-      inherit bootLoader;
+      bootLoader = import ../lib/boot-loader.nix { inherit config lib; };
       kernelArguments = {
         required = requiredParams;
         optional = optionalParams;

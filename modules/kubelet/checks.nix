@@ -3,6 +3,7 @@
 let
   cfg = config.services.slipway.kubelet;
   unit = config.systemd.services.kubelet;
+  rancher = import ../lib/rancher.nix { inherit config lib; };
 
   labelWord = "[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?";
   isLabel =
@@ -28,10 +29,10 @@ in
 
     assertions = [
       {
-        assertion = !config.services.kubernetes.kubelet.enable && !config.services.k3s.enable;
+        assertion = !config.services.kubernetes.kubelet.enable && rancher == null;
         message = ''
-          This machine would run two kubelets: Slipway's, and that of services.kubernetes or k3s.
-          Turn one off. To keep the other, set only services.slipway.scuttle.enable.
+          This machine would run two kubelets: Slipway's, and that of services.kubernetes, k3s or
+          RKE2. Turn one off. To keep the other, set only services.slipway.scuttle.enable.
         '';
       }
       {

@@ -2,7 +2,7 @@
 { config, lib, ... }:
 let
   cfg = config.services.slipway.kubelet;
-  inherit (config.networking) firewall nftables;
+  inherit (config.networking) firewall;
 
   # What each pod network needs in its default mode. A star ends a prefix of interface names.
   providers = {
@@ -235,10 +235,6 @@ in
         The firewall will keep this node's pods from other nodes, and so from cluster DNS. Set
         services.slipway.kubelet.cni.provider to "flannel", "calico" or "cilium", or to "other" if
         you open the firewall yourself.
-      ''
-      ++ lib.optional (nftables.enable && nftables.flushRuleset) ''
-        Each reload of nftables will wipe the rules of kube-proxy and of the pod network. Set
-        networking.nftables.flushRuleset = false.
       '';
   };
 }

@@ -34,6 +34,18 @@ rec {
     RestrictAddressFamilies = "AF_INET AF_INET6 AF_UNIX";
   };
 
+  # For an online one that clears sandboxes, and then takes a former Node's address range off the
+  # pods' bridge and out of flannel's lease.
+  podNetworkCapabilities = "CAP_DAC_READ_SEARCH CAP_NET_ADMIN";
+  cleaning =
+    defaults {
+      CapabilityBoundingSet = podNetworkCapabilities;
+      RestrictAddressFamilies = "AF_INET AF_INET6 AF_NETLINK AF_UNIX";
+    }
+    // {
+      ReadWritePaths = [ "-/run/flannel" ];
+    };
+
   # For one that needs only root's own files and sockets.
   offline = defaults {
     CapabilityBoundingSet = "";
@@ -45,12 +57,13 @@ rec {
 
   # For an online unit that runs these commands of the operator's. Only the operator knows what they
   # need, so with any it has no sandbox.
-  forCommands =
-    commands:
+  forCommands = forCommandsOr online;
+  forCommandsOr =
+    sandbox: commands:
     if commands == [ ] then
       {
         path = [ ];
-        serviceConfig = online;
+        serviceConfig = sandbox;
       }
     else
       {

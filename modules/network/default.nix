@@ -135,7 +135,10 @@ let
   chosen = lib.mapAttrs (_: _: true) found // given;
 in
 {
-  imports = [ ./pods.nix ];
+  imports = [
+    ./checks.nix
+    ./pods.nix
+  ];
 
   options.services.slipway.scuttle.networkUnits = lib.mkOption {
     type = lib.types.attrsOf lib.types.bool;

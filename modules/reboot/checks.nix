@@ -1,10 +1,17 @@
 # Configurations in which a node could not take its turn.
-{ config, ... }:
+{ config, lib, ... }:
 let
   inherit (config.services.slipway) scuttle;
   cfg = config.services.slipway.reboot;
+  inherit (config.system) autoUpgrade;
 in
 {
+  warnings = lib.optional (scuttle.enable && autoUpgrade.enable && autoUpgrade.allowReboot) ''
+    system.autoUpgrade.allowReboot reboots every node at about the same time, past Slipway's gates,
+    and no shutdown waits long for its turn. Turn it off, and set services.slipway.reboot.enable
+    and services.slipway.reboot.timer.enable. The timer's windows take the place of rebootWindow.
+  '';
+
   assertions = [
     {
       assertion = cfg.enable -> scuttle.enable;

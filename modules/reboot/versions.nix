@@ -1,4 +1,5 @@
-# Writes the versions of Kubernetes and etcd into the system, where they can be read before it runs.
+# Writes the versions of Kubernetes and etcd into the system, where they can be read before it runs,
+# and beside them its boot loader.
 { config, lib, ... }:
 let
   inherit (config.services)
@@ -31,6 +32,7 @@ let
     };
 
   known = lib.filterAttrs (_: value: value != null) slipway.reboot.versions;
+  bootLoader = import ../lib/boot-loader.nix { inherit config lib; };
 in
 {
   options.services.slipway.reboot.versions = {
@@ -50,5 +52,6 @@ in
 
   config.system.systemBuilderCommands = lib.mkIf slipway.scuttle.enable ''
     echo ${lib.escapeShellArg (builtins.toJSON known)} > $out/slipway-versions.json
+    echo ${lib.escapeShellArg (builtins.toJSON bootLoader)} > $out/slipway-boot-loader.json
   '';
 }

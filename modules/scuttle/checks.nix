@@ -14,12 +14,19 @@ let
     builtins.match "0[a-z]*" (toString (settings.shutdownGracePeriod or "0s")) == null
     || (settings.shutdownGracePeriodByPodPriority or [ ]) != [ ];
 
-  otherKubeletShutsDown =
-    (
-      config.services.kubernetes.kubelet.enable
-      && hasGracefulShutdown config.services.kubernetes.kubelet.extraConfig
-    )
-    || (config.services.k3s.enable && config.services.k3s.gracefulNodeShutdown.enable);
+  rancher = import ../lib/rancher.nix { inherit config lib; };
+  inherit (config.services.kubernetes) kubelet;
+
+  # The option in which another kubelet has its graceful shutdown turned on, or null.
+  otherShutdown =
+    if kubelet.enable && hasGracefulShutdown kubelet.extraConfig then
+      "services.kubernetes.kubelet.extraConfig"
+    else if rancher != null && hasGracefulShutdown rancher.cfg.extraKubeletConfig then
+      "services.${rancher.name}.extraKubeletConfig"
+    else if rancher != null && rancher.cfg.gracefulNodeShutdown.enable then
+      "services.${rancher.name}.gracefulNodeShutdown"
+    else
+      null;
 
   inhibitLimit = toString config.services.logind.settings.Login.InhibitDelayMaxSec;
   inhibitSeconds = builtins.match "([0-9]+)s?" inhibitLimit;
@@ -106,22 +113,19 @@ in
         '';
       }
       {
-        assertion =
-          config.services.k3s.enable && cfg.kubeletService == "k3s.service"
-          -> cfg.criService != null;
+        assertion = cfg.approveNotices -> cfg.platform == "azure";
         message = ''
-          k3s's containerd stops with k3s, and the clean-up must come before that. Remove
-          services.slipway.scuttle.criService.
+          Only Azure's events can be approved. Set services.slipway.scuttle.platform = "azure", or
+          remove services.slipway.scuttle.approveNotices.
         '';
       }
       (mustExist "kubeletService")
       (mustExist "criService")
     ];
 
-    warnings = lib.optional otherKubeletShutsDown ''
+    warnings = lib.optional (otherShutdown != null) ''
       kubelet's own graceful shutdown is on. It ignores disruption budgets and will race Slipway's
-      drain. Turn it off in services.kubernetes.kubelet.extraConfig or
-      services.k3s.gracefulNodeShutdown.
+      drain. Turn it off in ${otherShutdown}.
     '';
   };
 }

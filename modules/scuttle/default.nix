@@ -2,7 +2,7 @@
 #
 #   network, apiUnits → runtime → pods' scopes → scuttle-clear-pods → kubelet → scuttle
 #
-# Where one unit is both kubelet and the runtime, as with k3s, it has the runtime's place.
+# A bundled kubelet, such as k3s, has the runtime's place.
 {
   config,
   lib,
@@ -28,8 +28,10 @@ let
     "slipway-network.target"
   ]
   ++ cfg.apiUnits;
-  runtime = lib.optional (cfg.criService != null) cfg.criService;
-  bundled = cfg.criService == cfg.kubeletService;
+  inherit (cfg) bundled;
+  runtime = lib.unique (
+    lib.optional (cfg.criService != null) cfg.criService ++ lib.optional bundled cfg.kubeletService
+  );
 
   toText =
     value:
@@ -48,7 +50,7 @@ let
 
   rebootsOnRequest = lib.elem "reboot" slipway.reboot.acceptRequests;
 
-  daemonAccess = confinement.forCommands (
+  daemonAccess = confinement.forCommandsOr confinement.cleaning (
     lib.attrValues cfg.hooks
     ++ cfg.uncordonChecks
     ++ lib.optionals rebootsOnRequest slipway.reboot.gates.commands
@@ -65,13 +67,19 @@ let
       ++ args
     );
 
+  aboutKubelet =
+    if bundled then
+      toArgs {
+        inherit (flags.daemon) kubelet-unit;
+        control-plane = flags.departure.control-plane or false;
+      }
+    else
+      [ "--kubelet-stopped" ];
+
   # The dash keeps a doubtful verdict from failing a boot or a deploy. The journal has the reason.
   clearPods =
     timeout:
-    "-"
-    + command "clear-pods" (
-      lib.optional (!bundled) "--kubelet-stopped" ++ [ "--timeout=${toString timeout}s" ]
-    );
+    "-" + command "clear-pods" (aboutKubelet ++ [ "--timeout=${toString timeout}s" ]);
 in
 {
   imports = [
@@ -82,6 +90,7 @@ in
     ./leave.nix
     ./options.nix
     ./other-kubelets.nix
+    ./rancher.nix
     ./settings.nix
   ];
 
@@ -141,7 +150,7 @@ in
       restartIfChanged = false;
       unitConfig.X-StopOnRemoval = false;
       startLimitIntervalSec = 0;
-      serviceConfig = confinement.online // {
+      serviceConfig = confinement.cleaning // {
         Type = "oneshot";
         RemainAfterExit = true;
         # A bundled kubelet is running by now, so the daemon must clear what a former Node left.
@@ -150,7 +159,17 @@ in
         TimeoutStartSec = clearAtStartTimeout + margin;
         TimeoutStopSec = clearTimeout + margin;
         StateDirectory = "slipway";
+        # With the last, it reads a suspended k3s's pipe from its containerd.
+        CapabilityBoundingSet = lib.mkDefault (
+          confinement.podNetworkCapabilities + lib.optionalString bundled " CAP_SYS_PTRACE"
+        );
       };
+    };
+
+    # flannel reads the Node's range only when it starts, and kubelet's start may get another.
+    systemd.services.flannel = lib.mkIf config.services.flannel.enable {
+      partOf = [ cfg.kubeletService ];
+      wantedBy = [ cfg.kubeletService ];
     };
 
     systemd.services.containerd = lib.mkIf slipway.containerd.enable { after = cfg.apiUnits; };

@@ -3,6 +3,7 @@
 let
   slipway = config.services.slipway;
   cfg = slipway.scuttle;
+  rancher = import ../lib/rancher.nix { inherit config lib; };
 
   given = lib.filterAttrs (_: value: value != null && value != [ ]);
 
@@ -14,8 +15,7 @@ let
   isControlPlane =
     config.services.kubernetes.apiserver.enable
     || config.services.etcd.enable
-    || (config.services.k3s.enable && config.services.k3s.role == "server")
-    || (config.services.rke2.enable && config.services.rke2.role == "server");
+    || (rancher != null && rancher.cfg.role == "server");
 
   inherit (slipway.reboot) gates postpone;
   postpones = postpone.pods != [ ] || postpone.annotated;
@@ -33,6 +33,7 @@ rec {
     kubeconfig = cfg.kubeconfigPath;
     cri-socket = cfg.criSocket;
     cri-unit = cfg.criService;
+    bundled = switch cfg.bundled;
     keep-sandboxes = switch (!cfg.clearPodsOnDelete);
     log-level = cfg.logLevel;
   };
@@ -81,6 +82,7 @@ rec {
     inherit (cfg) uncordon drain delete;
     platform = if cfg.platform == "none" then null else cfg.platform;
     rebalance = switch cfg.rebalance;
+    approve-notices = switch cfg.approveNotices;
     metadata-url = cfg.metadataUrl;
     metrics-address =
       if cfg.metrics.enable then "${metricsHost}:${toString cfg.metrics.port}" else null;

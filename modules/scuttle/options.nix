@@ -25,7 +25,7 @@ in
       type = slipwayTypes.nodeName;
       default = slipway.kubelet.nodeName;
       defaultText = lib.literalExpression "config.services.slipway.kubelet.nodeName";
-      description = "The name of this machine's Node.";
+      description = "The name of this machine's Node. A name in kubelet's certificate wins.";
     };
 
     kubeconfigPath = lib.mkOption {
@@ -95,6 +95,16 @@ in
       '';
     };
 
+    bundled = lib.mkOption {
+      type = lib.types.bool;
+      default = slipway.scuttle.criService == slipway.scuttle.kubeletService;
+      defaultText = lib.literalMD "true for k3s and RKE2, or if `criService` is `kubeletService`";
+      description = ''
+        Whether `kubeletService` also carries the runtime, or the way to the API server. The
+        clean-up then runs before that unit stops, and suspends its kubelet meanwhile.
+      '';
+    };
+
     criSocket = lib.mkOption {
       type = lib.types.strMatching "(unix://)?/.+";
       default = "/run/containerd/containerd.sock";
@@ -131,6 +141,15 @@ in
       type = lib.types.bool;
       default = false;
       description = "Whether to drain on AWS's advice that a spot instance is at risk, too.";
+    };
+
+    approveNotices = lib.mkOption {
+      type = lib.types.bool;
+      default = false;
+      description = ''
+        Whether to let Azure begin an event as soon as the node is drained, if it concerns no other
+        machine. Otherwise a restart from the portal waits for its whole notice, 15 minutes.
+      '';
     };
 
     metadataUrl = lib.mkOption {

@@ -1,8 +1,23 @@
 # Finds the unit, kubeconfig, name and socket of a kubelet that is not Slipway's.
-{ config, lib, ... }:
+{
+  config,
+  lib,
+  options,
+  ...
+}:
 let
-  inherit (config.services) kubernetes k3s rke2;
+  inherit (config.services) kubernetes;
   inherit (config.virtualisation) oci-containers;
+  cfg = config.services.slipway.scuttle;
+  commandLine = import ../lib/command-line.nix { inherit lib; };
+  rancher = import ../lib/rancher.nix { inherit config lib; };
+
+  # A value may also be a variable or a specifier, which only the machine can expand.
+  ifMatching = pattern: text: if builtins.match pattern (toString text) != null then text else null;
+  asPath = ifMatching "(unix://)?/[^$%]+";
+  asName = name: ifMatching "[a-z0-9]([-a-z0-9.]*[a-z0-9])?" (lib.mapNullable lib.toLower name);
+
+  unitBehind = socket: if lib.hasInfix "crio" socket then "crio.service" else "containerd.service";
 
   nixos = {
     kubeconfigPath = "${kubernetes.lib.mkKubeConfig "kubelet" kubernetes.kubelet.kubeconfig}";
@@ -10,23 +25,51 @@ let
     criSocket = kubernetes.kubelet.containerRuntimeEndpoint;
   };
 
-  # Their containerd is a child of their own process.
-  rancher = name: settings: unit: {
-    kubeletService = unit;
-    criService = unit;
-    criSocket = "/run/k3s/containerd/containerd.sock";
-    kubeconfigPath = "/var/lib/rancher/${name}/agent/kubelet.kubeconfig";
-    inherit (settings) nodeName;
-  };
+  # Their containerd is a child of their own process, unless they are given another's socket.
+  ranchers =
+    let
+      unit = "${rancher.service}.service";
+      external = asPath (rancher.setting "container-runtime-endpoint");
+      moved = asPath (rancher.setting "data-dir");
+      dataDir = lib.defaultTo "/var/lib/rancher/${rancher.name}" moved;
+    in
+    {
+      bundled = true;
+      kubeletService = unit;
+      criService = if external == null then unit else unitBehind external;
+      criSocket = lib.defaultTo "/run/k3s/containerd/containerd.sock" external;
+      kubeconfigPath = "${lib.removeSuffix "/" dataDir}/agent/kubelet.kubeconfig";
+      nodeName = asName (rancher.setting "node-name");
+    };
+
+  # A unit of the operator's own. kubeadm's takes most of its flags from files and variables.
+  handWritten =
+    let
+      command = commandLine.ofService (
+        config.systemd.services.${lib.removeSuffix ".service" cfg.kubeletService} or { }
+      );
+      flag = name: commandLine.flag name command;
+      isKubeadms = lib.any (sign: lib.hasInfix sign command) [
+        "kubeadm"
+        "KUBELET_KUBEADM_ARGS"
+        "KUBELET_KUBECONFIG_ARGS"
+        "/etc/kubernetes/"
+      ];
+      criSocket = asPath (flag "container-runtime-endpoint");
+    in
+    {
+      inherit criSocket;
+      kubeconfigPath = lib.defaultTo (if isKubeadms then "/etc/kubernetes/kubelet.conf" else null) (
+        asPath (flag "kubeconfig")
+      );
+      nodeName = asName (flag "hostname-override");
+      criService = lib.mapNullable unitBehind criSocket;
+    };
 
   contained =
     container:
     let
-      flag =
-        name:
-        lib.mapNullable (lib.removePrefix "--${name}=") (
-          lib.findFirst (lib.hasPrefix "--${name}=") null container.cmd
-        );
+      flag = name: commandLine.flag name container.cmd;
       onHost =
         path:
         let
@@ -55,30 +98,41 @@ let
       { }
     else if kubernetes.kubelet.enable then
       nixos
-    else if k3s.enable then
-      rancher "k3s" k3s "k3s.service"
-    else if rke2.enable then
-      rancher "rke2" rke2 "rke2-${rke2.role}.service"
+    else if rancher != null then
+      ranchers
     else if inContainer then
       contained oci-containers.containers.kubelet
     else
-      { };
+      handWritten;
+
+  # Not mkIf, whose condition would be read even where the operator gives a value. The kubelet's
+  # flags may come from that.
+  foundOrDefault =
+    option:
+    lib.mkOverride 1400 (
+      lib.defaultTo options.services.slipway.scuttle.${option}.default (found.${option} or null)
+    );
 
   containerScope = if oci-containers.backend == "docker" then "docker-.scope" else "libpod-.scope";
 in
 {
-  services.slipway.scuttle =
-    lib.genAttrs [ "kubeletService" "kubeconfigPath" "nodeName" "criService" "criSocket" ]
-      (option: lib.mkIf (found.${option} or null != null) (lib.mkDefault found.${option}));
+  services.slipway.scuttle = lib.genAttrs [
+    "bundled"
+    "criService"
+    "criSocket"
+    "kubeconfigPath"
+    "kubeletService"
+    "nodeName"
+  ] foundOrDefault;
 
   # kubelet's container has a scope of its own, which systemd would stop as soon as a shutdown
   # begins.
-  systemd.units = lib.mkIf (config.services.slipway.scuttle.enable && inContainer) {
+  systemd.units = lib.mkIf (cfg.enable && inContainer) {
     ${containerScope} = {
       overrideStrategy = "asDropin";
       text = ''
         [Unit]
-        Before=scuttle.service ${config.services.slipway.scuttle.kubeletService}
+        Before=scuttle.service ${cfg.kubeletService}
       '';
     };
   };

@@ -195,7 +195,7 @@ func TestFleetBesideAKubeletThatBundlesItsRuntime(t *testing.T) {
 	l.Node.Reboot(t, "systemctl reboot")
 	journal := l.Node.Journal(t, -1)
 	journal.RequireOrder(t, leaving, `pod: web-\S+ finished with the network up`, `slipway: Deleted Node worker-1`,
-		`slipway: Removing \d+ pod sandbox`, `pod: agent-\S+ finished with the network up`, `slipway: All pod sandboxes removed`,
-		`systemd: Stopping bundle\.service`, networkStopped)
+		`slipway: Removing \d+ pod sandbox`, `slipway: Suspended the kubelet of bundle\.service`,
+		`pod: agent-\S+ finished with the network up`, `slipway: All pod sandboxes removed`, `systemd: Stopping bundle\.service`, networkStopped)
 	journal.RequireNone(t, stopTimedOut)
 }

@@ -38,12 +38,19 @@ let
         }).nixosConfigurations
     );
 
+  hasKubelet =
+    text:
+    lib.any (sign: lib.hasInfix sign text) [
+      "services.k3s"
+      "systemd.services.kubelet = {"
+    ];
+
   case = text: {
     module.imports =
       if lib.hasPrefix "{" text then
         modulesOf text
       else
-        lib.optional (!lib.hasInfix "services.k3s" text) worker
+        lib.optional (!hasKubelet text) worker
         ++ [ (read "{ config, lib, pkgs, ... }: {\n" text "}") ];
     check =
       config:

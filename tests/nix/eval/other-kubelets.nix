@@ -41,49 +41,69 @@ in
       && staysOut "kubelet.service" config;
   };
 
-  "k3s outlasts the clean-up, which needs its containerd" = {
+  "kubeadm's unit needs no setting" = {
     module = beside {
-      services.k3s = {
-        enable = true;
-        nodeName = "edge-1";
+      virtualisation.containerd.enable = true;
+      systemd.services.kubelet.serviceConfig = {
+        EnvironmentFile = "-/var/lib/kubelet/kubeadm-flags.env";
+        ExecStart = "/bin/kubelet $KUBELET_KUBECONFIG_ARGS $KUBELET_KUBEADM_ARGS";
       };
     };
     check =
       config:
-      found config == {
-        kubeletService = "k3s.service";
-        criService = "k3s.service";
-        criSocket = "/run/k3s/containerd/containerd.sock";
-        nodeName = "edge-1";
+      kubeconfig config == "/etc/kubernetes/kubelet.conf"
+      && (found config).criService == "containerd.service"
+      && (clear config).before == [ "kubelet.service" ];
+  };
+
+  "a hand-written unit's own flags are followed" = {
+    module = beside {
+      virtualisation.containerd.enable = true;
+      systemd.services.kubelet = {
+        environment.ARGS = "--bootstrap-kubeconfig=/srv/first --kubeconfig /srv/kubelet.conf";
+        serviceConfig.Environment = [ "\"MORE=--hostname-override=Edge-7\"" ];
+        script = ''
+          exec kubelet $ARGS $MORE \
+            --container-runtime-endpoint=unix:///run/pods/containerd.sock
+        '';
+      };
+    };
+    check =
+      config:
+      kubeconfig config == "/srv/kubelet.conf"
+      && (found config).nodeName == "edge-7"
+      && (found config).criSocket == "unix:///run/pods/containerd.sock";
+  };
+
+  "a unit that shows no kubeconfig" = {
+    module = beside {
+      virtualisation.containerd.enable = true;
+      systemd.services.kubelet.serviceConfig.ExecStart = "/bin/kubelet --kubeconfig=$FILE";
+    };
+    refused = "cannot tell where kubelet's kubeconfig is";
+  };
+
+  "NixOS's flannel starts again with kubelet" = {
+    module = beside {
+      services.kubernetes = {
+        roles = [ "node" ];
+        masterAddress = "192.0.2.10";
+      };
+      systemd.services.containerd.after = [ "flannel.service" ];
+    };
+    check = config: config.systemd.services.flannel.partOf == [ "kubelet.service" ];
+  };
+
+  "a unit may take its flags from our options" = {
+    module = beside (
+      { config, ... }:
+      {
+        virtualisation.containerd.enable = true;
+        services.slipway.scuttle.kubeconfigPath = "/srv/kubelet.conf";
+        systemd.services.kubelet.script = "kubelet --kubeconfig=${kubeconfig config}";
       }
-      && kubeconfig config == "/var/lib/rancher/k3s/agent/kubelet.kubeconfig"
-      && lib.elem "k3s.service" (clear config).after
-      && (clear config).before == [ ]
-      && !((clear config).serviceConfig ? ExecStart)
-      && !lib.hasInfix "--kubelet-stopped" (clear config).serviceConfig.ExecStop
-      && lib.hasInfix "--control-plane" config.systemd.services.scuttle.serviceConfig.ExecStart
-      && staysOut "k3s.service" config;
-  };
-
-  "k3s without its place in the order" = {
-    module = beside {
-      services.k3s.enable = true;
-      services.slipway.scuttle.criService = null;
-    };
-    refused = "k3s's containerd stops with k3s";
-  };
-
-  "an RKE2 agent" = {
-    module = beside {
-      services.rke2 = {
-        enable = true;
-        role = "agent";
-      };
-    };
-    check =
-      config:
-      (found config).criService == "rke2-agent.service"
-      && lib.hasInfix "/rke2/" (kubeconfig config);
+    );
+    check = config: kubeconfig config == "/srv/kubelet.conf" && (found config).nodeName == "nixos";
   };
 
   "a kubelet in a container, with its paths as the host has them" = {

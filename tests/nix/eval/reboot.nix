@@ -140,4 +140,13 @@ in
     };
     refused = "only once it is uncordoned";
   };
+
+  "automatic upgrades that reboot by themselves" = {
+    module = {
+      imports = [ worker ];
+      system.autoUpgrade.enable = true;
+      system.autoUpgrade.allowReboot = true;
+    };
+    warned = "reboot.timer.enable";
+  };
 }

@@ -182,4 +182,12 @@ in
       "scuttle-clear-pods.service after tunnel.service"
       + " after kubelet.service after scuttle-clear-pods.service";
   };
+
+  "approving notices outside Azure" = {
+    module = {
+      imports = [ worker ];
+      services.slipway.scuttle.approveNotices = true;
+    };
+    refused = "Only Azure's events";
+  };
 }

@@ -25,6 +25,7 @@ let
       ];
     };
     TestHooks.host = ../hosts/hooked.nix;
+    TestK3sLikeAgent.host = ../hosts/k3s.nix;
     TestPowerOffInPlace.host = ../hosts/in-place.nix;
     TestReboot.host = ../hosts/worker.nix;
     TestRebootKeepsTheNodeAndHoldsABudgetThroughACrash.host = ../hosts/keeper.nix;
@@ -47,6 +48,7 @@ let
     TestShutdownWithoutTheAPIServer.host = ../hosts/worker.nix;
     TestSoftReboot.host = ../hosts/keeper.nix;
     TestUnorderedNetworkClearsNothing.host = ../hosts/unordered.nix;
+    TestWipedRoot.host = ../hosts/wiped.nix;
   };
 in
 lib.mapAttrs' (

@@ -205,6 +205,18 @@ with subtest("The worker joins again, and its pods work"):
     assert sandboxes().isdisjoint(old_sandboxes)
     assert "Clean, in" in worker_1.succeed("slipway report", timeout=PATIENCE)
 
+with subtest("The worker leaves and joins without a boot, and its pods work in a new range"):
+    old_range = get("node worker-1")["spec"]["podCIDR"]
+    worker_1.succeed("slipway leave >&2", timeout=PATIENCE)
+    worker_1.fail("test -e /run/flannel/subnet.env")
+    worker_1.succeed("slipway join >&2", timeout=PATIENCE)
+    new_range = get("node worker-1")["spec"]["podCIDR"]
+    assert new_range != old_range
+    gateway = new_range.replace(".0/", ".1/")
+    until(worker_1, f"ip address show dev cni0 | grep -F {gateway}")
+    wait_for_workloads()
+    require_service()
+
 with subtest("A renewed certificate takes effect at a deploy that changes nothing else"):
     serial = "openssl x509 -noout -serial"
     served = f"openssl s_client -connect {ADDRESSES['control-plane']}:6443 </dev/null | {serial}"
