@@ -15,7 +15,7 @@ import (
 //	GOOS=darwin GOARCH=arm64 go build ./cmd/slipway-fleet
 func TestItCarriesOnlyWhatCompilesForMacOS(t *testing.T) {
 	const portable = "cli cli/colour cli/duration fleet/command fleet/desk fleet/gate fleet/lock fleet/member fleet/reboot fleet/surge " +
-		"host/atomicfile host/boot host/logonce host/printable host/retry host/systemd host/textfile kube lifecycle/cordon lifecycle/state"
+		"host/atomicfile host/boot host/bootentry host/logonce host/printable host/retry host/systemd host/textfile kube lifecycle/cordon lifecycle/state"
 	list := exec.Command("go", "list", "-deps", ".")
 	list.Env = append(os.Environ(), "GOOS=darwin", "GOARCH=arm64", "CGO_ENABLED=0")
 	packages, err := list.Output()
