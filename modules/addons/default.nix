@@ -47,10 +47,14 @@ let
         );
       # An add-on a line, so that the line in an error says which.
       lines = lib.mapAttrsToList (name: addon: builtins.toJSON (describe name addon)) cfg.install;
-      timeout = builtins.toJSON cfg.timeout;
+      settings = lib.concatMapStrings (key: ''"${key}":${builtins.toJSON cfg.${key}},'') [
+        "timeout"
+        "kubeVersion"
+        "apiVersions"
+      ];
     in
     ''
-      {"timeout":${timeout},"kubeVersion":${builtins.toJSON cfg.kubeVersion},"addons":[
+      {${settings}"addons":[
       ${lib.concatStringsSep ",\n" lines}
       ]}
     '';

@@ -38,7 +38,12 @@ let
       Values files, of which the last wins. One outside the Nix store is read only on the machine.
     '';
     timeout = optional duration "How long the chart may take to be usable.";
-    skipCRDs = option types.bool false "Whether to leave out the chart's `crds` folder.";
+    skipCRDs = option (types.either types.bool (types.listOf types.str)) false ''
+      Whether to leave out the chart's `crds` folder, or the names of the CRDs to leave out of it.
+    '';
+    takeOwnership = option types.bool false ''
+      Whether the release takes over objects that exist, and are not its own.
+    '';
   };
 
   condition.options = {
@@ -66,10 +71,15 @@ let
     '';
     probes = manifests "Objects that the add-on's webhooks match, which are only ever dry-run.";
     notNeeded = list types.str ''
-      Objects, as `ConfigMap/name`, that the add-on names but can start without.
+      Objects, as `ConfigMap/name`, that the add-on names but can start without, and its custom
+      resources that need not be awaited.
     '';
     forceConflicts = option types.bool false ''
       Whether to take over fields that another manager owns.
+    '';
+    prune = option types.bool false ''
+      Whether to delete what the add-on had and has no more. A CRD, a Namespace, a volume or its
+      claim is never deleted.
     '';
     timeout = optional duration ''
       How long the add-on may take, from when those that it needs are usable.
@@ -104,9 +114,14 @@ in
       default = config.services.kubernetes.package.version;
       defaultText = lib.literalExpression "config.services.kubernetes.package.version";
       description = ''
-        The version of Kubernetes for which charts are rendered when they are checked.
+        The version of Kubernetes for which charts are rendered when the system is built.
       '';
     };
+
+    apiVersions = list types.str ''
+      APIs that the cluster has and no add-on brings, as `monitoring.coreos.com/v1` or
+      `monitoring.coreos.com/v1/ServiceMonitor`. Charts are told of them when the system is built.
+    '';
 
     install = lib.mkOption {
       type = types.attrsOf (types.submodule addon);

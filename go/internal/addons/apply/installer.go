@@ -2,14 +2,15 @@ package apply
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"slices"
 	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"slipway/internal/addons/cluster"
+	"slipway/internal/addons/inventory"
 	"slipway/internal/addons/manifest"
 	"slipway/internal/addons/plan"
 	"slipway/internal/addons/ready"
@@ -19,10 +20,12 @@ import (
 
 // installer takes one add-on through its steps.
 type installer struct {
-	client *cluster.Client
-	plan   *plan.Plan
-	addon  *plan.Addon
-	prober *webhook.Prober
+	client      *cluster.Client
+	plan        *plan.Plan
+	addon       *plan.Addon
+	prober      *webhook.Prober
+	controllers *ready.Controllers
+	inventory   *inventory.Inventory
 
 	changed   atomic.Bool
 	applied   []*unstructured.Unstructured // Manifests that have not been awaited yet.
@@ -30,8 +33,9 @@ type installer struct {
 }
 
 func newInstaller(client *cluster.Client, p *plan.Plan, addon *plan.Addon) *installer {
-	samples := contents(slices.Concat(addon.Samples, addon.Steps[plan.Post]))
-	return &installer{client: client, plan: p, addon: addon,
+	samples := manifest.Contents(slices.Concat(addon.Samples, addon.Steps[plan.Post]))
+	hasController := func(resource schema.GroupResource) bool { return p.HasController(addon, resource) }
+	return &installer{client: client, plan: p, addon: addon, controllers: ready.NewControllers(client, addon.Name, hasController),
 		prober: &webhook.Prober{Client: client, Addon: addon.Name, Namespace: addon.Namespace, Samples: samples}}
 }
 
@@ -55,7 +59,7 @@ func (in *installer) install(ctx context.Context) error {
 	for _, step := range steps {
 		in.unapplied = append(in.unapplied, step.name)
 	}
-	if err := in.namespaces(ctx); err != nil {
+	if err := in.begin(ctx); err != nil {
 		return err
 	}
 	for _, step := range steps {
@@ -65,6 +69,19 @@ func (in *installer) install(ctx context.Context) error {
 		}
 	}
 	return in.finish(ctx)
+}
+
+func (in *installer) begin(ctx context.Context) (err error) {
+	if in.inventory, err = inventory.Read(ctx, in.client, in.plan, in.addon); err != nil {
+		return err
+	}
+	if err := in.record(ctx); err != nil {
+		return err
+	}
+	if err := in.pruneBlockers(ctx); err != nil {
+		return err
+	}
+	return in.namespaces(ctx)
 }
 
 // pre waits only for what runs by itself. A custom resource or a webhook may need the chart's controller.
@@ -89,15 +106,41 @@ func (in *installer) chart(ctx context.Context) error {
 		return err
 	}
 	outcome, err := (&release.Release{
-		Client: in.client, Addon: in.addon.Name, Chart: in.addon.Release, ForceConflicts: in.addon.ForceConflicts,
+		Writer: in.writer(plan.Templates), Chart: in.addon.Release, Applied: in.released, Awaits: in.needs,
 	}).Converge(ctx)
 	in.note(outcome.Changed)
 	if err != nil {
 		return err
 	}
 	// Webhooks are probed only now, since a post-install hook may be what gives them their certificate.
-	in.applied = append(in.applied, slices.DeleteFunc(outcome.Objects, func(object *unstructured.Unstructured) bool { return !isCalled(object) })...)
-	return in.awaitCalled(ctx)
+	in.applied = append(in.applied, slices.DeleteFunc(slices.Clone(outcome.Objects), func(object *unstructured.Unstructured) bool { return !isCalled(object) })...)
+	if err := in.awaitCalled(ctx); err != nil {
+		return err
+	}
+	return in.awaitControllers(ctx, outcome.Objects)
+}
+
+// released follows the writes of the chart's templates.
+func (in *installer) released(ctx context.Context, outcome release.Outcome) error {
+	in.note(outcome.Changed)
+	in.inventory.Add(plan.Templates, outcome.Objects)
+	if outcome.Changed || in.inventory.IsNew() {
+		in.inventory.AddHistory(outcome.History)
+	}
+	if err := in.record(ctx); err != nil {
+		return err
+	}
+	return in.pruneRivals(ctx, plan.Templates)
+}
+
+// needs is false for a custom resource that notNeeded lists.
+func (in *installer) needs(object *unstructured.Unstructured) bool {
+	return !manifest.IsCustom(object) || !in.addon.DoesNotNeed(object.GetKind(), object.GetName())
+}
+
+func (in *installer) awaitControllers(ctx context.Context, objects []*unstructured.Unstructured) error {
+	needed := slices.DeleteFunc(slices.Clone(objects), func(object *unstructured.Unstructured) bool { return !in.needs(object) })
+	return in.await(ctx, in.controllers.Tasks(ctx, needed))
 }
 
 // awaitCalled waits for the webhooks so far, unless their Service comes with the post-manifests. One
@@ -121,7 +164,13 @@ func (in *installer) finish(ctx context.Context) error {
 	for _, condition := range in.addon.Ready {
 		tasks = append(tasks, ready.Stated(in.client, condition, in.addon.Namespace))
 	}
-	return in.await(ctx, tasks)
+	if err := in.await(ctx, tasks); err != nil {
+		return err
+	}
+	if err := in.settleDropped(ctx); err != nil {
+		return err
+	}
+	return in.checkDroppedCallers(ctx)
 }
 
 // isCalled reports whether an object may make the API server call a pod.
@@ -141,10 +190,13 @@ func (in *installer) awaitApplied(ctx context.Context, due func(*unstructured.Un
 		return true
 	})
 	// A workload that does not roll out says more than the webhook behind it, and costs less to ask.
-	if err := in.await(ctx, ready.Status(in.client, now)); err != nil {
+	if err := in.await(ctx, ready.Status(in.client, slices.DeleteFunc(slices.Clone(now), manifest.IsCustom))); err != nil {
 		return err
 	}
-	return in.await(ctx, append(in.prober.Tasks(now), in.recordJobs(now)...))
+	if err := in.await(ctx, append(in.prober.Tasks(now), inventory.RecordJobs(in.client, now)...)); err != nil {
+		return err
+	}
+	return in.awaitControllers(ctx, now)
 }
 
 func (in *installer) await(ctx context.Context, tasks []cluster.Task) error {
@@ -158,13 +210,5 @@ func (in *installer) note(changed bool) {
 }
 
 func (in *installer) logf(format string, args ...any) {
-	slog.Info(in.addon.Name+": "+fmt.Sprintf(format, args...), "addon", in.addon.Name)
-}
-
-func contents(objects []*manifest.Object) []*unstructured.Unstructured {
-	list := make([]*unstructured.Unstructured, len(objects))
-	for i, object := range objects {
-		list[i] = object.Unstructured
-	}
-	return list
+	cluster.Logf(slog.LevelInfo, in.addon.Name, format, args...)
 }

@@ -12,6 +12,7 @@ import (
 	"slipway/internal/addons/manifest"
 	"slipway/internal/addons/plan"
 	"slipway/internal/addons/release"
+	"slipway/internal/addons/write"
 )
 
 // namespaces makes the add-on's namespace, and those of its objects that the plan declares, if they are absent.
@@ -39,19 +40,19 @@ func (in *installer) namespace(ctx context.Context, key manifest.Key) error {
 	} else if !apierrors.IsNotFound(err) {
 		return err
 	}
-	object, manager := &unstructured.Unstructured{}, cluster.Manager
+	object, manager := &unstructured.Unstructured{}, write.Manager
 	switch owner := in.plan.Owner(key); {
 	case owner == nil:
 		object.SetGroupVersionKind(manifest.Namespace.WithVersion("v1"))
 		object.SetName(key.Name)
 	case owner.Step == plan.Templates:
-		object, manager = release.Adoptable(owner.Unstructured, owner.Addon.Release), cluster.HelmManager
+		object, manager = release.Adoptable(owner.Unstructured, owner.Addon.Release), write.HelmManager
 	case owner.Step.InChart():
-		object, manager = owner.Unstructured, cluster.HelmManager
+		object, manager = owner.Unstructured, write.HelmManager
 	default:
 		object = owner.Unstructured
 	}
-	changed, err := in.client.Apply(ctx, object, metav1.ApplyOptions{FieldManager: manager})
+	changed, err := (&write.Writer{Client: in.client, Addon: in.addon.Name, Manager: manager}).Apply(ctx, object)
 	if in.note(changed); changed {
 		in.logf("made %s", key)
 	}

@@ -18,15 +18,19 @@ import (
 // cleanupTimeout is how long a run that has ended gets to record its failures, read events and give the Lease back.
 const cleanupTimeout = 5 * time.Second
 
-// Run applies a plan under its deadline, and under the Lease. An add-on that fails stops only those that need it.
-func Run(ctx context.Context, client *cluster.Client, p *plan.Plan, leaseDuration time.Duration) Report {
-	ctx, cancel := cluster.Within(ctx, p.Timeout, "the run's deadline")
-	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(cleanupTimeout, client.Close) })()
+// NotStarted is the report of a run that has applied nothing.
+func NotStarted(p *plan.Plan) Report {
 	report := Report{Addons: make([]Result, len(p.Addons))}
 	for i, addon := range p.Addons {
 		report.Addons[i] = Result{Name: addon.Name, Status: Skipped}
 	}
+	return report
+}
+
+// Run applies a plan under the Lease, until the context ends. An add-on that fails stops only those that need it.
+func Run(ctx context.Context, client *cluster.Client, p *plan.Plan, leaseDuration time.Duration) Report {
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(cleanupTimeout, client.Close) })()
+	report := NotStarted(p)
 	for again := len(p.Addons) > 0; again; {
 		again = false
 		err := lease.Hold(ctx, client, leaseDuration, func(ctx context.Context) {

@@ -1,7 +1,8 @@
-// Package chart loads Helm charts and renders them without a cluster.
+// Package chart loads Helm charts and renders them, with or without a cluster.
 package chart
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -89,6 +90,11 @@ func mergeValues(given *spec.Chart) ([]byte, error) {
 		}
 	}
 	return json.Marshal(loader.MergeMaps(merged, given.Values))
+}
+
+// AsksForAPIs reports whether a template of the chart itself depends on which APIs the cluster has.
+func (c *Chart) AsksForAPIs() bool {
+	return slices.ContainsFunc(c.files, func(file *common.File) bool { return bytes.Contains(file.Data, []byte("Capabilities.APIVersions")) })
 }
 
 // Fresh returns the chart and its values for one of Helm's actions, which change what they are given.

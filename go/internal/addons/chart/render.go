@@ -1,116 +1,155 @@
 package chart
 
 import (
-	"bufio"
+	"context"
 	"errors"
-	"io"
-	"log/slog"
-	"path/filepath"
-	"regexp"
+	"fmt"
+	"maps"
 	"slices"
 	"strings"
+	"text/template"
+	"time"
 
-	"helm.sh/helm/v4/pkg/action"
 	"helm.sh/helm/v4/pkg/chart/common"
 	"helm.sh/helm/v4/pkg/chart/common/util"
+	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
+	"helm.sh/helm/v4/pkg/engine"
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
-	"k8s.io/apimachinery/pkg/util/yaml"
+	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
 
 	"slipway/internal/addons/manifest"
 	"slipway/internal/addons/source"
+	"slipway/internal/addons/spec"
 )
 
-// Rendered is what a first installation of a chart makes, in the order in which it makes it.
+// Revision is what a chart can learn of its release.
+type Revision struct {
+	Number    int
+	IsUpgrade bool
+}
+
+// FirstInstall is the revision that a plan checks.
+var FirstInstall = Revision{Number: 1}
+
+// Rendered is what a revision of a chart makes, in the order in which it makes it.
 type Rendered struct {
 	CRDs, PreHooks, Templates, PostHooks []*manifest.Object
 	Values                               map[string]any // With the chart's defaults.
+	RunsHooks                            bool           // Some hook, of any event, is a Job or a pod.
+	LookedUp                             bool           // A template has called lookup.
 }
 
-// Render renders the chart for a version of Kubernetes, or Helm's default if that is nil, with
-// further APIs in the form group/version or group/version/Kind.
-func (c *Chart) Render(kubeVersion *common.KubeVersion, apis []string) (*Rendered, error) {
-	rendered, err := c.render(kubeVersion, apis)
+// Render renders a revision of the chart. After an error, the result has what needs no template.
+func (c *Chart) Render(ctx context.Context, target Target, revision Revision) (*Rendered, error) {
+	rendered, err := c.render(ctx, target, revision, time.Now)
 	if err != nil && !errors.As(err, new(*source.Error)) {
-		return nil, c.Path.Errorf("the chart %s does not render: %s", c.Path.Text, strings.Join(strings.Fields(err.Error()), " "))
+		return rendered.Rendered, c.Path.Errorf("the chart %s does not render: %s", c.Path.Text, strings.Join(strings.Fields(err.Error()), " "))
 	}
-	return rendered, err
+	return rendered.Rendered, err
 }
 
-func (c *Chart) render(kubeVersion *common.KubeVersion, apis []string) (*Rendered, error) {
+// rendering is a Rendered with the texts that Helm would store.
+type rendering struct {
+	*Rendered
+	manifest string
+	hooks    []*releasev1.Hook
+}
+
+// render takes Helm's own steps. Its actions would do so only for revision 1, or with a stored release.
+func (c *Chart) render(ctx context.Context, target Target, revision Revision, now func() time.Time) (rendering, error) {
+	r := rendering{Rendered: &Rendered{}}
 	loaded, values, err := c.Fresh()
 	if err != nil {
-		return nil, err
-	}
-	rendered := &Rendered{}
-	var problems []error
-	add := func(to *[]*manifest.Object, file, text string) {
-		objects, err := c.objects(file, text)
-		*to, problems = append(*to, objects...), append(problems, err)
+		return r, err
 	}
 	// This drops the subcharts that the values switch off, and their CRDs with them.
 	if err := chartutil.ProcessDependencies(loaded, values); err != nil {
-		return nil, err
+		return r, err
 	}
-	for _, crd := range loaded.CRDObjects() {
-		if !c.SkipCRDs {
-			add(&rendered.CRDs, crd.Filename, string(crd.File.Data))
-		}
+	if r.CRDs, err = c.crds(loaded); err != nil {
+		return r, err
 	}
-	if rendered.Values, err = util.CoalesceValues(loaded, values); err != nil {
-		return nil, err
+	if r.Values, err = util.CoalesceValues(loaded, values); err != nil {
+		return r, err
 	}
-
-	if loaded, values, err = c.Fresh(); err != nil {
-		return nil, err
+	capabilities := target.With(manifest.APIs(r.CRDs)).Capabilities()
+	if wanted := loaded.Metadata.KubeVersion; wanted != "" && !chartutil.IsCompatibleRange(wanted, capabilities.KubeVersion.String()) {
+		return r, fmt.Errorf("it requires kubeVersion %s, and Kubernetes is %s", wanted, capabilities.KubeVersion.Version)
 	}
-	install := action.NewInstall(action.NewConfiguration(action.ConfigurationSetLogger(slog.DiscardHandler)))
-	install.DryRunStrategy = action.DryRunClient
-	install.ReleaseName, install.Namespace = c.Release, c.Namespace
-	install.KubeVersion, install.APIVersions = kubeVersion, slices.Concat(builtInKinds(), apis, manifest.APIs(rendered.CRDs))
-	result, err := install.Run(loaded, values)
+	scope, err := util.ToRenderValues(loaded, values, common.ReleaseOptions{
+		Name: c.Release, Namespace: c.Namespace, Revision: revision.Number, IsInstall: !revision.IsUpgrade, IsUpgrade: revision.IsUpgrade,
+	}, capabilities)
 	if err != nil {
-		return nil, err
+		return r, err
 	}
-	release := result.(*releasev1.Release)
-	add(&rendered.Templates, "", release.Manifest)
-	for _, hook := range release.Hooks {
-		if slices.Contains(hook.Events, releasev1.HookPreInstall) {
-			add(&rendered.PreHooks, hook.Path, hook.Manifest)
-		} else if slices.Contains(hook.Events, releasev1.HookPostInstall) {
-			add(&rendered.PostHooks, hook.Path, hook.Manifest)
+	lookup := func(apiVersion, kind, namespace, name string) (map[string]any, error) {
+		if r.LookedUp = true; target.Lookup == nil {
+			return map[string]any{}, nil
 		}
+		return target.Lookup(apiVersion, kind, namespace, name)
 	}
-	return rendered, errors.Join(problems...)
+	files, err := engine.Engine{CustomTemplateFuncs: template.FuncMap{"lookup": lookup, "now": now}}.RenderWithContext(ctx, loaded, scope)
+	if err != nil {
+		return r, err
+	}
+	maps.DeleteFunc(files, func(name, _ string) bool { return strings.HasSuffix(name, "NOTES.txt") })
+	hooks, documents, err := releaseutil.SortManifests(files, nil, releaseutil.InstallOrder)
+	if err != nil {
+		return r, err
+	}
+	var text strings.Builder
+	for _, document := range documents {
+		fmt.Fprintf(&text, "---\n# Source: %s\n%s\n", document.Name, document.Content)
+	}
+	r.manifest, r.hooks = text.String(), hooks
+	return r, c.parse(r, revision)
 }
 
-var sourceComment = regexp.MustCompile(`^(?:---\n)?# Source: (.*)`)
-
-// objects reads documents as leniently as Helm does, which lets a key appear twice.
-func (c *Chart) objects(file, text string) ([]*manifest.Object, error) {
-	var objects []*manifest.Object
-	for reader := yaml.NewYAMLReader(bufio.NewReader(strings.NewReader(text))); ; {
-		document, err := reader.Read()
-		if errors.Is(err, io.EOF) {
-			return objects, nil
-		}
-		if match := sourceComment.FindSubmatch(document); match != nil {
-			file = string(match[1])
-		}
-		_, inChart, _ := strings.Cut(file, "/")
-		at := source.Position{File: filepath.Join(c.Path.Text, inChart)}
-		var content map[string]any
-		if err = errors.Join(err, yaml.Unmarshal(document, &content)); err != nil {
-			return nil, at.Errorf("not valid YAML: %v", err)
-		}
-		if len(content) == 0 {
-			continue
-		}
-		for _, object := range manifest.Flatten(content, at) {
-			if object.GetAPIVersion() == "" || object.GetKind() == "" {
-				return nil, at.Errorf("this renders something that lacks apiVersion or kind")
-			}
-			objects = append(objects, object)
+func (c *Chart) parse(r rendering, revision Revision) error {
+	var problems []error
+	add := func(to *[]*manifest.Object, file, text string) {
+		objects, err := c.Objects(file, text)
+		*to, problems = append(*to, objects...), append(problems, err)
+	}
+	before, after := releasev1.HookPreInstall, releasev1.HookPostInstall
+	if revision.IsUpgrade {
+		before, after = releasev1.HookPreUpgrade, releasev1.HookPostUpgrade
+	}
+	add(&r.Templates, "", r.manifest)
+	for _, hook := range r.hooks {
+		r.RunsHooks = r.RunsHooks || (hook.Kind == manifest.Job.Kind || hook.Kind == manifest.Pod.Kind) && !slices.Contains(hook.Events, releasev1.HookTest)
+		if slices.Contains(hook.Events, before) {
+			add(&r.PreHooks, hook.Path, hook.Manifest)
+		} else if slices.Contains(hook.Events, after) {
+			add(&r.PostHooks, hook.Path, hook.Manifest)
 		}
 	}
+	return errors.Join(problems...)
+}
+
+// crds reads the crds folders, without what skipCRDs names.
+func (c *Chart) crds(loaded *chartv2.Chart) (crds []*manifest.Object, err error) {
+	if c.SkipCRDs {
+		return nil, nil
+	}
+	for _, file := range loaded.CRDObjects() {
+		objects, err := c.Objects(file.Filename, string(file.File.Data))
+		if err != nil {
+			return nil, err
+		}
+		crds = append(crds, objects...)
+	}
+	var names []string
+	for _, crd := range crds {
+		names = append(names, crd.GetName())
+	}
+	for _, skipped := range c.SkippedCRDs {
+		if !slices.Contains(names, skipped.Text) {
+			return nil, skipped.Errorf("the crds folder of %s has no CRD %q: %s", c.Path.Text, skipped.Text, source.Suggest(skipped.Text, names))
+		}
+	}
+	return slices.DeleteFunc(crds, func(crd *manifest.Object) bool {
+		return slices.ContainsFunc(c.SkippedCRDs, func(skipped spec.Word) bool { return skipped.Text == crd.GetName() })
+	}), nil
 }

@@ -56,7 +56,7 @@ func Await(ctx context.Context, who string, tasks ...Task) error {
 			break
 		}
 		if now, quiet := describe(pending), time.Since(saidAt); now != said && quiet > time.Second/2 || quiet > reminder {
-			slog.Info(fmt.Sprintf("%s: %s%s", who, now, timeLeft(ctx)), "addon", who)
+			Logf(slog.LevelInfo, who, "%s%s", now, timeLeft(ctx))
 			said, saidAt = now, time.Now()
 		}
 		// Asking at a twentieth of the time waited so far costs a twentieth at most.
@@ -88,7 +88,7 @@ func (a *attempt) try(ctx context.Context, start time.Time) error {
 	}
 	switch {
 	case outlook == Lasting, time.Since(a.doubtSince) > doubtPeriod:
-		return &Failure{Object: a.Object, error: fmt.Errorf("%s failed %s: %w", a.Object, a.Goal, withRemedy(err))}
+		return &Failure{Object: a.Object, error: fmt.Errorf("%s failed %s: %w", a.Object, a.Goal, WithRemedy(err))}
 	case a.Timeout > 0 && time.Since(start) > a.Timeout:
 		return &Failure{Object: a.Object, error: fmt.Errorf("its timeout of %s passed while %s", a.Timeout, describe([]*attempt{a}))}
 	}
@@ -105,6 +105,11 @@ func describe(pending []*attempt) string {
 		return fmt.Sprintf("%s; also for %s", text, pending[1].Object)
 	}
 	return fmt.Sprintf("%s; also for %s and %d more", text, pending[1].Object, len(pending)-2)
+}
+
+// Logf logs in the name of an add-on.
+func Logf(level slog.Level, addon, format string, args ...any) {
+	slog.Log(context.Background(), level, addon+": "+fmt.Sprintf(format, args...), "addon", addon)
 }
 
 func timeLeft(ctx context.Context) string {

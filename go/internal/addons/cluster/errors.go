@@ -75,7 +75,7 @@ func classifyStatus(status metav1.Status) Outlook {
 	err := &apierrors.StatusError{ErrStatus: status}
 	switch code := status.Code; {
 	// A webhook chooses the code of its denial, and an unknown field comes back as 500.
-	case says("denied the request", "denied request", "failed to create typed patch object"), isFieldConflict(err), isMissingNamespace(err):
+	case says("denied the request", "denied request", "failed to create typed patch object"), isFieldConflict(err), IsMissingNamespace(err):
 		return Lasting
 	case says("failed calling webhook", "conversion webhook for"), apierrors.HasStatusCause(err, "NamespaceTerminating"):
 		return Passing
@@ -93,18 +93,21 @@ func isFieldConflict(err error) bool {
 	return apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict)
 }
 
-func isMissingNamespace(err error) bool {
+// IsMissingNamespace reports whether an object was refused since its namespace does not exist.
+func IsMissingNamespace(err error) bool {
 	var status apierrors.APIStatus
 	return apierrors.IsNotFound(err) && errors.As(err, &status) &&
 		status.Status().Details != nil && status.Status().Details.Kind == "namespaces"
 }
 
-// withRemedy adds what the user can do about a lasting error, where that is known.
-func withRemedy(err error) error {
+// WithRemedy adds what the user can do about a lasting error, where that is known.
+func WithRemedy(err error) error {
 	switch {
 	case isFieldConflict(err):
 		return fmt.Errorf("%w: leave those fields out, or set forceConflicts on the add-on to take them over", err)
-	case isMissingNamespace(err):
+	case strings.Contains(err.Error(), "cannot be imported into the current release"):
+		return fmt.Errorf("%w: set chart.takeOwnership to make it the release's", err)
+	case IsMissingNamespace(err):
 		return fmt.Errorf("%w: make it the namespace of an add-on, or add a Namespace to pre", err)
 	case apierrors.IsInvalid(err) && strings.Contains(err.Error(), "field is immutable"):
 		return fmt.Errorf("%w: delete the object, or give it a new name", err)

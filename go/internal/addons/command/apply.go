@@ -7,7 +7,6 @@ import (
 	urfave "github.com/urfave/cli/v2"
 
 	"slipway/internal/addons/apply"
-	"slipway/internal/addons/cluster"
 	"slipway/internal/cli"
 )
 
@@ -16,9 +15,7 @@ func applyCommand() *urfave.Command {
 		Name:      "apply",
 		Usage:     "check an add-on file, apply it, and wait until every add-on is usable",
 		ArgsUsage: "FILE",
-		Flags: append(planFlags(),
-			&urfave.StringFlag{Name: "kubeconfig", Usage: "reach the cluster through `FILE`", DefaultText: "$KUBECONFIG, else ~/.kube/config"},
-			&urfave.StringFlag{Name: "context", Usage: "use the kubeconfig's context `NAME`"},
+		Flags: append(clusterFlags(),
 			cli.DurationFlag("lease-duration", "let others wait `TIME` for the Lease if this run dies", 15*time.Second),
 			cli.OutputFlag(),
 		),
@@ -27,15 +24,21 @@ func applyCommand() *urfave.Command {
 			if leaseDuration < time.Second || leaseDuration%time.Second != 0 {
 				return cli.Usagef("a Lease lasts whole seconds: give --lease-duration a time such as 15s")
 			}
-			p, err := loadPlan(c)
+			r, err := connect(c)
 			if err != nil {
 				return err
 			}
-			client, err := cluster.Connect(c.String("kubeconfig"), c.String("context"))
-			if err != nil {
-				return cli.Usagef("the kubeconfig cannot be used (%w): give an administrator's with --kubeconfig", err)
+			defer r.cancel()
+			var report apply.Report
+			switch p, err := r.load(r.ctx); {
+			case p == nil:
+				return err
+			case err != nil:
+				report = apply.NotStarted(p)
+				report.Error = err.Error()
+			default:
+				report = apply.Run(r.ctx, r.client, p, leaseDuration)
 			}
-			report := apply.Run(c.Context, client, p, leaseDuration)
 			return errors.Join(cli.Print(c, report, report.Text()), report.Err())
 		},
 	}

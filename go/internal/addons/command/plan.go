@@ -13,7 +13,11 @@ func planCommand() *urfave.Command {
 		ArgsUsage: "FILE",
 		Flags:     append(planFlags(), cli.ChoiceFlag("output", "print the order as `FORMAT`", "text", "json", "mermaid")),
 		Action: func(c *urfave.Context) error {
-			p, err := loadPlan(c)
+			draft, err := openFile(c)
+			if err != nil {
+				return err
+			}
+			p, err := checked(c, draft.Offline)
 			if err != nil {
 				return err
 			}

@@ -2,13 +2,16 @@ package manifest
 
 import (
 	"slices"
+	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // Kinds that get a treatment of their own.
 var (
 	APIService        = schema.GroupKind{Group: "apiregistration.k8s.io", Kind: "APIService"}
+	Claim             = schema.GroupKind{Kind: "PersistentVolumeClaim"}
 	ConfigMap         = schema.GroupKind{Kind: "ConfigMap"}
 	CRD               = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
 	Job               = schema.GroupKind{Group: "batch", Kind: "Job"}
@@ -17,6 +20,8 @@ var (
 	Pod               = schema.GroupKind{Kind: "Pod"}
 	Secret            = schema.GroupKind{Kind: "Secret"}
 	Service           = schema.GroupKind{Kind: "Service"}
+	StorageClass      = schema.GroupKind{Group: "storage.k8s.io", Kind: "StorageClass"}
+	Volume            = schema.GroupKind{Kind: "PersistentVolume"}
 	ValidatingWebhook = schema.GroupKind{Group: "admissionregistration.k8s.io", Kind: "ValidatingWebhookConfiguration"}
 )
 
@@ -53,6 +58,11 @@ func IsBuiltIn(group string) bool {
 	return ok
 }
 
+// IsCustom reports whether an object is of a kind that Kubernetes itself does not have.
+func IsCustom(object *unstructured.Unstructured) bool {
+	return !IsBuiltIn(object.GroupVersionKind().Group)
+}
+
 // IsClusterScoped reports whether a built-in kind has no namespace.
 func IsClusterScoped(kind schema.GroupKind) bool {
 	return slices.Contains(builtIn[kind.Group], kind.Kind)
@@ -69,17 +79,29 @@ func IsWebhook(kind schema.GroupKind) bool {
 	return kind == MutatingWebhook || kind == ValidatingWebhook
 }
 
+// IsPolicy reports whether objects of a kind are admission policies, or their bindings.
+func IsPolicy(kind schema.GroupKind) bool {
+	return kind.Group == ValidatingWebhook.Group && !IsWebhook(kind)
+}
+
 // Definition is what a CustomResourceDefinition brings.
 type Definition struct {
 	schema.GroupKind
+	Plural        string
 	Served        []string
 	ClusterScoped bool
+}
+
+// Resource names the kind as roles do.
+func (d Definition) Resource() schema.GroupResource {
+	return schema.GroupResource{Group: d.Group, Resource: d.Plural}
 }
 
 // Define reads a CustomResourceDefinition.
 func Define(crd map[string]any) Definition {
 	definition := Definition{
 		GroupKind:     schema.GroupKind{Group: Text(crd, "spec", "group"), Kind: Text(crd, "spec", "names", "kind")},
+		Plural:        Text(crd, "spec", "names", "plural"),
 		ClusterScoped: Text(crd, "spec", "scope") == "Cluster",
 	}
 	for _, version := range List(crd, "spec", "versions") {
@@ -101,4 +123,13 @@ func APIs(objects []*Object) (apis []string) {
 		}
 	}
 	return apis
+}
+
+// CoversResource reports whether the resources of an admission rule match one. A wildcard for the
+// subresource, as in */* or pods/*, matches the resource itself too.
+func CoversResource(resources []string, resource string) bool {
+	return slices.ContainsFunc(resources, func(pattern string) bool {
+		pattern = strings.TrimSuffix(pattern, "/*")
+		return pattern == resource || pattern == "*"
+	})
 }

@@ -37,6 +37,28 @@ func (k Key) String() string {
 	return k.Kind + " " + strings.TrimPrefix(k.Namespace+"/"+k.Name, "/")
 }
 
+// Portable returns a copy without what the server sets, which 'kubectl get -o yaml' leaves in a file.
+func Portable(object *unstructured.Unstructured) *unstructured.Unstructured {
+	object = object.DeepCopy()
+	delete(object.Object, "status")
+	for _, field := range []string{"creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"} {
+		unstructured.RemoveNestedField(object.Object, "metadata", field)
+	}
+	if Field(object.Object, "metadata", "annotations") == nil {
+		unstructured.RemoveNestedField(object.Object, "metadata", "annotations")
+	}
+	return object
+}
+
+// Contents returns the objects without their places.
+func Contents(objects []*Object) []*unstructured.Unstructured {
+	list := make([]*unstructured.Unstructured, len(objects))
+	for i, object := range objects {
+		list[i] = object.Unstructured
+	}
+	return list
+}
+
 // Digest sums up an object's content.
 func Digest(object *unstructured.Unstructured) string {
 	content, _ := json.Marshal(object.Object) // It was decoded from JSON.

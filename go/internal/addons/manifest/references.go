@@ -31,10 +31,18 @@ type Reference struct {
 // References returns the objects without which this one cannot work. Those that it does not place
 // are taken to be in its own namespace, or else in the given one.
 func (o *Object) References(namespace string) []Reference {
+	if o.ReadsLater() {
+		return nil
+	}
 	s := &scanner{namespace: cmp.Or(o.GetNamespace(), namespace), guess: !IsBuiltIn(o.Key().Group)}
 	for _, name := range slices.Sorted(maps.Keys(o.Object)) {
 		if name != "metadata" && name != "status" && name != "kind" && name != "apiVersion" && (s.guess || name == "spec") {
 			s.scan(o.Object[name], []string{name})
+		}
+	}
+	if IsWorkload(o.Key().GroupKind) {
+		for _, claim := range List(o.Object, "spec", "volumeClaimTemplates") {
+			s.claim(Field(claim, "spec"), []string{"spec.volumeClaimTemplates"})
 		}
 	}
 	made := o.Produces()
@@ -46,22 +54,6 @@ func ValueReferences(values map[string]any, namespace string) []Reference {
 	s := &scanner{namespace: namespace, guess: true}
 	s.scan(values, nil)
 	return s.found
-}
-
-// Produces returns the Secrets that well-known controllers make for this object.
-func (o *Object) Produces() []Key {
-	var name string
-	switch o.Key().GroupKind.String() {
-	case "Certificate.cert-manager.io":
-		name = Text(o.Object, "spec", "secretName")
-	case "ExternalSecret.external-secrets.io":
-		name = cmp.Or(Text(o.Object, "spec", "target", "name"), o.GetName())
-	case "SealedSecret.bitnami.com":
-		name = o.GetName()
-	default:
-		return nil
-	}
-	return []Key{{Secret, o.GetNamespace(), name}}
 }
 
 // Backends returns the Services that the API server calls because of an object.
@@ -138,6 +130,8 @@ func (s *scanner) word(word string, path []string, least Certainty) {
 	keys := strings.ToLower(strings.Join(path[max(0, len(path)-2):], " "))
 	keys = strings.NewReplacer("-", "", "_", "").Replace(keys)
 	switch {
+	// ingress-nginx serves a certificate of its own until this one exists.
+	case strings.Contains(keys, "defaultsslcertificate"):
 	case strings.Contains(keys, "secret"):
 		s.add(Secret, word, Likely, path)
 	case strings.Contains(keys, "configmap"):
@@ -172,6 +166,11 @@ func (s *scanner) podSpec(spec map[string]any, path []string) {
 	}
 	need(schema.GroupKind{Kind: "ServiceAccount"}, "serviceAccountName", spec, "serviceAccountName")
 	need(schema.GroupKind{Group: "scheduling.k8s.io", Kind: "PriorityClass"}, "priorityClassName", spec, "priorityClassName")
+	need(schema.GroupKind{Group: "node.k8s.io", Kind: "RuntimeClass"}, "runtimeClassName", spec, "runtimeClassName")
+	for _, claim := range List(spec, "resourceClaims") {
+		need(schema.GroupKind{Group: "resource.k8s.io", Kind: "ResourceClaim"}, "resourceClaims", claim, "resourceClaimName")
+		need(schema.GroupKind{Group: "resource.k8s.io", Kind: "ResourceClaimTemplate"}, "resourceClaims", claim, "resourceClaimTemplateName")
+	}
 	for _, secret := range List(spec, "imagePullSecrets") {
 		need(Secret, "imagePullSecrets", secret, "name")
 	}
@@ -179,7 +178,10 @@ func (s *scanner) podSpec(spec map[string]any, path []string) {
 		need(ConfigMap, "volumes", volume, "configMap", "name")
 		need(Secret, "volumes", volume, "secret", "secretName")
 		need(Secret, "volumes", volume, "csi", "nodePublishSecretRef", "name")
-		need(schema.GroupKind{Kind: "PersistentVolumeClaim"}, "volumes", volume, "persistentVolumeClaim", "claimName")
+		need(Claim, "volumes", volume, "persistentVolumeClaim", "claimName")
+		need(schema.GroupKind{Group: "secrets-store.csi.x-k8s.io", Kind: "SecretProviderClass"}, "volumes", volume, "csi", "volumeAttributes", "secretProviderClass")
+		s.driver(Text(volume, "csi", "driver"), append(path, "volumes"))
+		s.claim(Field(volume, "ephemeral", "volumeClaimTemplate", "spec"), append(path, "volumes"))
 		for _, projected := range List(volume, "projected", "sources") {
 			need(ConfigMap, "volumes", projected, "configMap", "name")
 			need(Secret, "volumes", projected, "secret", "name")

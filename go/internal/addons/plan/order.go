@@ -2,6 +2,7 @@ package plan
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -64,5 +65,31 @@ func (a *Addon) rank(path []string) error {
 		}
 	}
 	a.Wave, a.ancestors = wave+1, ancestors
+	return nil
+}
+
+// Only takes all but the named add-ons out of the plan, or all but those and what they need.
+func (p *Plan) Only(names []string, withNeeds bool) error {
+	var known []string
+	for _, addon := range p.Addons {
+		known = append(known, addon.Name)
+	}
+	chosen := map[*Addon]bool{}
+	for _, name := range names {
+		index := slices.Index(known, name)
+		if index < 0 {
+			return fmt.Errorf("the file has no add-on %q: %s", name, source.Suggest(name, known))
+		}
+		if chosen[p.Addons[index]] = true; withNeeds {
+			maps.Copy(chosen, p.Addons[index].ancestors)
+		}
+	}
+	p.Addons = slices.DeleteFunc(slices.Clone(p.Addons), func(addon *Addon) bool { return !chosen[addon] })
+	for _, addon := range p.Addons {
+		// Two that are chosen keep their order, even if the one between them is not.
+		if !withNeeds {
+			addon.After = slices.DeleteFunc(slices.Clone(p.Addons), func(other *Addon) bool { return !addon.ancestors[other] })
+		}
+	}
 	return nil
 }

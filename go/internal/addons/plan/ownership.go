@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	"reflect"
+	"slices"
 
 	"slipway/internal/addons/manifest"
 )
@@ -21,15 +21,32 @@ func (p *Plan) index() error {
 		}
 	}
 	var problems []error
+	needless := map[*manifest.Object]bool{}
 	for object := range p.all {
-		object.SetNamespace(p.namespaceOf(object.Key().GroupKind, cmp.Or(object.GetNamespace(), object.Addon.Namespace)))
+		object.SetNamespace(p.Place(object.Key(), object.Addon).Namespace)
 		switch first := p.objects[object.Key()]; {
 		case object.GetName() == "":
 		case first == nil:
 			p.objects[object.Key()] = object
-		case first.Addon != object.Addon || !first.Step.InChart() || !object.Step.InChart():
+		case first.Addon == object.Addon && first.Step.InChart() && object.Step.InChart():
+			// Of two subcharts with one CRD, Helm takes the first.
+			needless[object.Object] = first.Step == CRDs && object.Step == CRDs
+		case !canShare(first, object):
 			problems = append(problems, ownedTwice(first, object))
+		case first.By(object.Addon, object.Step):
+			needless[object.Object] = true
+		default:
+			object.Unstructured = first.DeepCopy()
+			first.copies = append(first.copies, object)
 		}
+	}
+	for _, addon := range p.Addons {
+		for step := range addon.Steps {
+			addon.Steps[step] = slices.DeleteFunc(addon.Steps[step], func(object *manifest.Object) bool { return needless[object] })
+		}
+	}
+	for kind, defined := range p.definitions {
+		p.definitions[kind] = definition{defined.Definition, cmp.Or(p.objects[defined.Key()], defined.Placed)}
 	}
 	releases := map[[2]string]*Addon{}
 	for _, addon := range p.Addons {
@@ -46,18 +63,41 @@ func (p *Plan) index() error {
 	return errors.Join(problems...)
 }
 
-// namespaceOf drops the namespace for a kind that is known to have none.
-func (p *Plan) namespaceOf(kind schema.GroupKind, namespace string) string {
-	if manifest.IsClusterScoped(kind) || p.definitions[kind].ClusterScoped {
-		return ""
+// Place gives an add-on's object its namespace, or none for a kind that is known to have none.
+func (p *Plan) Place(key manifest.Key, addon *Addon) manifest.Key {
+	key.Namespace = cmp.Or(key.Namespace, addon.Namespace)
+	if manifest.IsClusterScoped(key.GroupKind) || p.definitions[key.GroupKind].ClusterScoped {
+		key.Namespace = ""
 	}
-	return namespace
+	return key
+}
+
+// canShare reports whether two steps bring the same thing, so that either may apply it. A release's own
+// objects carry its name, so another step can only find them there.
+func canShare(first, second *Placed) bool {
+	isReleased := func(o *Placed) bool { return o.Step.InChart() && o.Step != CRDs }
+	if isReleased(second) || isReleased(first) && !first.By(second.Addon, second.Step) {
+		return false
+	}
+	switch first.Key().GroupKind {
+	case manifest.CRD:
+		// The annotations name the generator's version, which says nothing of the schema.
+		return reflect.DeepEqual(first.Object.Object["spec"], second.Object.Object["spec"])
+	case manifest.Namespace:
+		return reflect.DeepEqual(first.Object.Object, second.Object.Object)
+	}
+	return first.Addon == second.Addon && first.Step == second.Step && reflect.DeepEqual(first.Object.Object, second.Object.Object)
 }
 
 func ownedTwice(first, second *Placed) error {
 	remedy := "keep it in one"
-	if first.Step == CRDs || second.Step == CRDs {
-		remedy += ", for instance with chart.skipCRDs"
+	for _, object := range []*Placed{first, second} {
+		if object.Step == CRDs {
+			remedy = fmt.Sprintf("keep it in one, for instance with chart.skipCRDs: [%s] on %s", object.GetName(), object.Addon.Name)
+		}
+	}
+	if first.Key().GroupKind == manifest.CRD && !reflect.DeepEqual(first.Object.Object["spec"], second.Object.Object["spec"]) {
+		remedy = "the two differ, so " + remedy
 	}
 	if first.Addon != second.Addon {
 		remedy += ", and let the other add-on need that one"

@@ -43,7 +43,8 @@ func (p *Plan) Summary() Summary {
 	}
 	for object := range p.all {
 		kind := object.Key().GroupKind
-		if _, known := p.definitions[kind]; !known && !manifest.IsBuiltIn(kind.Group) && !slices.Contains(summary.Assumed, kind.String()) {
+		if _, known := p.definitions[kind]; !known && slices.Contains(p.Addons, object.Addon) &&
+			!manifest.IsBuiltIn(kind.Group) && !slices.Contains(summary.Assumed, kind.String()) {
 			summary.Assumed = append(summary.Assumed, kind.String())
 		}
 	}

@@ -74,7 +74,7 @@ func hasCondition(live *unstructured.Unstructured, name, want string) error {
 	case dated && observed < live.GetGeneration():
 		return cluster.NotYetf("its condition %s dates from before its last change", name)
 	case !strings.EqualFold(have, want):
-		return cluster.NotYet(strings.TrimSuffix(name+" is "+have+": "+explain(found), ": "))
+		return cluster.NotYet(describe(found))
 	}
 	return nil
 }
@@ -86,6 +86,10 @@ func condition(live *unstructured.Unstructured, name string) any {
 		}
 	}
 	return nil
+}
+
+func describe(condition any) string {
+	return strings.TrimSuffix(manifest.Text(condition, "type")+" is "+manifest.Text(condition, "status")+": "+explain(condition), ": ")
 }
 
 func explain(condition any) string {

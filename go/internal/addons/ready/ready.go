@@ -2,6 +2,7 @@
 package ready
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -80,15 +81,28 @@ func Judge(live *unstructured.Unstructured) error {
 		return nil
 	// A Deployment past its own progress deadline still rolls out when the cause is mended.
 	case result.Status == status.FailedStatus && live.GetKind() != "Deployment":
-		return errors.New(result.Message)
+		return errors.New(reason(live, result))
 	}
-	return cluster.NotYet(result.Message)
+	return cluster.NotYet(reason(live, result))
+}
+
+// reason mends kstatus', which is a condition's message even where that is empty.
+func reason(live *unstructured.Unstructured, result *status.Result) string {
+	if strings.TrimSpace(result.Message) != "" {
+		return result.Message
+	}
+	for _, telling := range [][2]string{{"Stalled", "True"}, {"Reconciling", "True"}, {"Ready", "False"}, {"Ready", "Unknown"}} {
+		if found := condition(live, telling[0]); manifest.Text(found, "status") == telling[1] {
+			return describe(found)
+		}
+	}
+	return "its status is " + result.Status.String()
 }
 
 // judgeJob differs from kstatus, for which a Job is current as soon as it runs.
 func judgeJob(job *unstructured.Unstructured) error {
 	if failed := condition(job, "Failed"); manifest.Text(failed, "status") == "True" {
-		return fmt.Errorf("%s: mend the cause, and delete the Job to have it run again", explain(failed))
+		return fmt.Errorf("%s: mend the cause, and delete the Job to have it run again", cmp.Or(explain(failed), "it has failed"))
 	}
 	if hasCondition(job, "Complete", "True") == nil {
 		return nil
@@ -116,7 +130,7 @@ func Finished(pod *unstructured.Unstructured) error {
 	case "Failed":
 		return errors.New(strings.TrimSpace("its phase is Failed " + manifest.Text(pod.Object, "status", "message")))
 	default:
-		return cluster.NotYet("its phase is " + phase)
+		return cluster.NotYet("its phase is " + cmp.Or(phase, "not set"))
 	}
 }
 
@@ -138,7 +152,7 @@ func completedBeforeExpiry(ctx context.Context, client *cluster.Client, job mani
 		case "Completed":
 			return nil
 		case "BackoffLimitExceeded", "DeadlineExceeded", "PodFailurePolicy":
-			return errors.New(last.Message)
+			return errors.New(cmp.Or(last.Message, last.Reason))
 		}
 	}
 	return cluster.NotYet("it is gone, and no event says how it ended")

@@ -6,7 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
-	"log/slog"
+	"slices"
 	"time"
 
 	"helm.sh/helm/v4/pkg/kube"
@@ -14,16 +14,15 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
-	"k8s.io/cli-runtime/pkg/resource"
 
 	"slipway/internal/addons/cluster"
 	"slipway/internal/addons/manifest"
 	"slipway/internal/addons/ready"
 )
 
-// patientClient is Helm's client with three changes: it retries an object that meets a passing error,
-// where Helm would fail the revision; it deletes nothing that a chart has dropped; and it waits by our
-// rules, under our deadline.
+// patientClient is Helm's client with three changes: it writes objects as we write manifests, where Helm
+// would fail the revision at a passing error; it deletes nothing that a chart has dropped; and it waits by
+// our rules, under our deadline.
 type patientClient struct {
 	kube.Interface
 	ctx     context.Context
@@ -47,41 +46,33 @@ func (c *patientClient) Build(reader io.Reader, _ bool) (kube.ResourceList, erro
 	})
 }
 
-func (c *patientClient) Create(resources kube.ResourceList, options ...kube.ClientCreateOption) (*kube.Result, error) {
-	return &kube.Result{Created: resources}, c.write(resources, func(one *resource.Info) error {
-		_, err := c.Interface.Create(kube.ResourceList{one}, options...)
-		return err
-	})
+func (c *patientClient) Create(resources kube.ResourceList, _ ...kube.ClientCreateOption) (*kube.Result, error) {
+	return &kube.Result{Created: resources}, c.write(resources)
 }
 
-func (c *patientClient) Update(originals, targets kube.ResourceList, options ...kube.ClientUpdateOption) (*kube.Result, error) {
-	for _, dropped := range objectsOf(originals.Difference(targets)) {
-		c.release.logf(slog.LevelWarn, "%s is no longer in the chart, and stays: delete it if it is not wanted", manifest.KeyOf(dropped))
-	}
-	return &kube.Result{Updated: targets}, c.write(targets, func(one *resource.Info) error {
-		target := kube.ResourceList{one}
-		original := originals.Intersect(target)
-		if len(original) == 0 {
-			standIn := *one // Helm may read the live object into it.
-			original = kube.ResourceList{&standIn}
-		}
-		_, err := c.Interface.Update(original, target, options...)
-		return err
-	})
+func (c *patientClient) Update(_, targets kube.ResourceList, _ ...kube.ClientUpdateOption) (*kube.Result, error) {
+	return &kube.Result{Updated: targets}, c.write(targets)
 }
 
-// write keeps Helm's order of kinds.
-func (c *patientClient) write(resources kube.ResourceList, write func(*resource.Info) error) error {
-	for _, batch := range cluster.Batches(resources, func(one *resource.Info) string { return one.Mapping.GroupVersionKind.Kind }) {
-		tasks := make([]cluster.Task, len(batch))
-		for i, object := range objectsOf(batch) {
-			tasks[i] = cluster.Task{Object: manifest.KeyOf(object), Goal: "to be applied", Try: func(context.Context) error { return write(batch[i]) }}
+// write creates the objects with a generateName last, since only a name can be applied.
+func (c *patientClient) write(resources kube.ResourceList) error {
+	var named []*manifest.Object
+	var creations []cluster.Task
+	for _, one := range resources {
+		object := one.Object.(*unstructured.Unstructured)
+		if one.Name != "" {
+			named = append(named, &manifest.Object{Unstructured: object})
+			continue
 		}
-		if err := cluster.Await(c.ctx, c.release.Addon, tasks...); err != nil {
+		creations = append(creations, cluster.Task{Object: manifest.KeyOf(object), Goal: "to be created", Try: func(context.Context) error {
+			_, err := c.Interface.Create(kube.ResourceList{one}, kube.ClientCreateOptionServerSideApply(false, false))
 			return err
-		}
+		}})
 	}
-	return nil
+	if _, err := c.release.ApplyAll(c.ctx, named, func([]*manifest.Object) error { return nil }); err != nil {
+		return err
+	}
+	return cluster.Await(c.ctx, c.release.Addon, creations...)
 }
 
 func (c *patientClient) GetWaiter(kube.WaitStrategy) (kube.Waiter, error) { return c, nil }
@@ -89,8 +80,13 @@ func (c *patientClient) GetWaiter(kube.WaitStrategy) (kube.Waiter, error) { retu
 // Wait leaves out APIServices, to which a post-install hook may be the one to give a certificate.
 func (c *patientClient) Wait(resources kube.ResourceList, _ time.Duration) error {
 	c.outcome.Objects = objectsOf(resources)
-	resources = resources.Filter(func(one *resource.Info) bool { return one.Mapping.GroupVersionKind.GroupKind() != manifest.APIService })
-	return cluster.Await(c.ctx, c.release.Addon, ready.Status(c.release.Client, objectsOf(resources))...)
+	if err := c.release.Applied(c.ctx, *c.outcome); err != nil {
+		return err
+	}
+	awaited := slices.DeleteFunc(objectsOf(resources), func(object *unstructured.Unstructured) bool {
+		return manifest.KeyOf(object).GroupKind == manifest.APIService || !c.release.Awaits(object) || !c.outcome.Changed && isPassing(object)
+	})
+	return cluster.Await(c.ctx, c.release.Addon, ready.Status(c.release.Client, awaited)...)
 }
 
 func (c *patientClient) WaitWithJobs(resources kube.ResourceList, timeout time.Duration) error {

@@ -4,45 +4,43 @@ package release
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
-	"strings"
-	"sync/atomic"
+	"text/template"
 
 	"helm.sh/helm/v4/pkg/action"
 	"helm.sh/helm/v4/pkg/kube"
 	"helm.sh/helm/v4/pkg/release/common"
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 	"helm.sh/helm/v4/pkg/storage/driver"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/cli-runtime/pkg/resource"
 
 	"slipway/internal/addons/chart"
 	"slipway/internal/addons/cluster"
 	"slipway/internal/addons/manifest"
-	"slipway/internal/addons/ready"
+	"slipway/internal/addons/write"
 )
 
 const maxHistory = 10
 
-func init() { kube.ManagedFieldsManager = cluster.HelmManager }
+func init() { kube.ManagedFieldsManager = write.HelmManager }
 
 // Release is a chart on its way into a cluster.
 type Release struct {
-	Client         *cluster.Client
-	Addon          string
-	Chart          *chart.Chart
-	ForceConflicts bool
+	*write.Writer
+	Chart *chart.Chart
+	// Applied is called between the writes of the templates and the wait for them, also if none was needed.
+	Applied func(context.Context, Outcome) error
+	// Awaits reports whether an object's status matters.
+	Awaits func(*unstructured.Unstructured) bool
 }
 
 // Outcome is what became of a release.
 type Outcome struct {
 	Changed bool                         // Something was written.
 	Objects []*unstructured.Unstructured // Of the deployed revision, without hooks.
+	History []*releasev1.Release         // The revisions before this run.
 }
 
 // Converge makes the release the chart with its values, deployed and rolled out.
@@ -58,28 +56,40 @@ func (r *Release) Converge(ctx context.Context) (outcome Outcome, err error) {
 // labels to the next revision, whatever it changes.
 func (r *Release) description() string { return "Applied by slipway-addons, digest " + r.Chart.Digest }
 
-func (r *Release) attempt(ctx context.Context, outcome *Outcome) error {
+func (r *Release) configure(ctx context.Context, outcome *Outcome) (*action.Configuration, error) {
 	config := action.NewConfiguration(action.ConfigurationSetLogger(slog.DiscardHandler))
 	if err := config.Init(r.Client, r.Chart.Namespace, "secret"); err != nil {
-		return err
+		return nil, err
 	}
 	helm := config.KubeClient.(*kube.Client)
 	helm.Namespace = r.Chart.Namespace
 	config.KubeClient = &patientClient{Interface: helm, ctx: ctx, release: r, outcome: outcome}
 	config.Releases.MaxHistory = maxHistory
+	return config, nil
+}
 
+func (r *Release) attempt(ctx context.Context, outcome *Outcome) error {
+	config, err := r.configure(ctx, outcome)
+	if err != nil {
+		return err
+	}
 	history, err := r.history(config)
 	if err != nil {
 		return err
 	}
+	outcome.History = history
+	target, err := Target(ctx, ctx, r.Client)
+	if err != nil {
+		return err
+	}
+	config.Capabilities, config.CustomTemplateFuncs = target.Capabilities(), template.FuncMap{"lookup": target.Lookup}
+	if resources, current, err := r.current(ctx, config, history, target); err != nil {
+		return err
+	} else if current {
+		return config.KubeClient.(kube.Waiter).Wait(resources, 0)
+	}
 	if len(history) > 0 {
-		last := history[len(history)-1]
-		if last.Info.Status == common.StatusDeployed && last.Info.Description == r.description() {
-			if whole, err := r.awaitIfWhole(ctx, config, last); whole || err != nil {
-				return err
-			}
-		}
-		if err := r.unblock(config, last); err != nil {
+		if err := r.unblock(config, history[len(history)-1]); err != nil {
 			return err
 		}
 	}
@@ -119,74 +129,36 @@ func (r *Release) unblock(config *action.Configuration, last *releasev1.Release)
 	return config.Releases.Update(last)
 }
 
-// awaitIfWhole waits for an unchanged release, unless some object of it has been deleted.
-func (r *Release) awaitIfWhole(ctx context.Context, config *action.Configuration, last *releasev1.Release) (bool, error) {
-	resources, err := config.KubeClient.Build(strings.NewReader(last.Manifest), false)
-	if err != nil {
-		return false, err
-	}
-	resources = resources.Filter(func(one *resource.Info) bool {
-		return one.Name != "" && !ready.Expires(one.Object.(*unstructured.Unstructured))
+// IsUpgrade is false for a release that has never been deployed, so that its install hooks run.
+func IsUpgrade(history []*releasev1.Release) bool {
+	deployed := slices.ContainsFunc(history, func(revision *releasev1.Release) bool {
+		return revision.Info.Status == common.StatusDeployed || revision.Info.Status == common.StatusSuperseded
 	})
-	objects := objectsOf(resources)
-	var missing atomic.Pointer[manifest.Key]
-	tasks := make([]cluster.Task, len(objects))
-	for i, object := range objects {
-		key := manifest.KeyOf(object)
-		tasks[i] = cluster.Task{Object: key, Goal: "to be read", Try: func(ctx context.Context) error {
-			_, err := r.Client.Get(ctx, object.GroupVersionKind(), key.Namespace, key.Name)
-			if apierrors.IsNotFound(err) {
-				missing.Store(&key)
-				return nil
-			}
-			return err
-		}}
-	}
-	if err := cluster.Await(ctx, r.Addon, tasks...); err != nil {
-		return false, err
-	}
-	if key := missing.Load(); key != nil {
-		r.logf(slog.LevelInfo, "%s of the release %s is missing", key, last.Name)
-		return false, nil
-	}
-	return true, config.KubeClient.(kube.Waiter).Wait(resources, 0)
+	return deployed && history[len(history)-1].Info.Status != common.StatusUninstalled
 }
 
-// run installs a release that has never been deployed, so that its install hooks run, and upgrades any other.
-// Helm gets no timeout and no context: all its waiting is done by patientClient.
+// run installs or upgrades. Helm gets no timeout and no context: all its waiting is done by patientClient.
 func (r *Release) run(config *action.Configuration, history []*releasev1.Release) error {
 	loaded, values, err := r.Chart.Fresh()
 	if err != nil {
 		return err
 	}
-	deployed := slices.ContainsFunc(history, func(revision *releasev1.Release) bool {
-		return revision.Info.Status == common.StatusDeployed || revision.Info.Status == common.StatusSuperseded
-	})
-	if !deployed || history[len(history)-1].Info.Status == common.StatusUninstalled {
+	if !IsUpgrade(history) {
 		r.logf(slog.LevelInfo, "installing %s-%s as the release %s", r.Chart.Name, r.Chart.Version, r.Chart.Release)
 		install := action.NewInstall(config)
 		install.ReleaseName, install.Namespace, install.Description = r.Chart.Release, r.Chart.Namespace, r.description()
-		install.Replace, install.SkipCRDs, install.ForceConflicts = true, true, r.ForceConflicts
+		install.Replace, install.SkipCRDs, install.TakeOwnership = true, true, r.Chart.TakeOwnership
 		_, err = install.Run(loaded, values)
 		return err
 	}
 	r.logf(slog.LevelInfo, "upgrading the release %s to %s-%s", r.Chart.Release, r.Chart.Name, r.Chart.Version)
 	upgrade := action.NewUpgrade(config)
 	upgrade.Namespace, upgrade.Description, upgrade.MaxHistory = r.Chart.Namespace, r.description(), maxHistory
-	upgrade.ResetValues, upgrade.ServerSideApply, upgrade.ForceConflicts = true, "true", r.ForceConflicts
+	upgrade.ResetValues, upgrade.ServerSideApply, upgrade.TakeOwnership = true, "true", r.Chart.TakeOwnership
 	_, err = upgrade.Run(r.Chart.Release, loaded, values)
 	return err
 }
 
 func (r *Release) logf(level slog.Level, format string, args ...any) {
-	slog.Log(context.Background(), level, r.Addon+": "+fmt.Sprintf(format, args...), "addon", r.Addon)
-}
-
-// Adoptable returns a copy of a chart's object with the marks by which Helm knows it for its own.
-func Adoptable(object *unstructured.Unstructured, c *chart.Chart) *unstructured.Unstructured {
-	object = object.DeepCopy()
-	object.SetLabels(labels.Merge(object.GetLabels(), labels.Set{"app.kubernetes.io/managed-by": "Helm"}))
-	object.SetAnnotations(labels.Merge(object.GetAnnotations(),
-		labels.Set{"meta.helm.sh/release-name": c.Release, "meta.helm.sh/release-namespace": c.Namespace}))
-	return object
+	cluster.Logf(level, r.Addon, format, args...)
 }

@@ -131,6 +131,18 @@ func (d *decoder) boolean(into *bool) reader {
 	}
 }
 
+// allOrSome reads true, false, or a list of names.
+func (d *decoder) allOrSome(all *bool, some *[]Word) reader {
+	return func(n source.Node) {
+		var isBoolean bool
+		if *all, isBoolean = n.Bool(); n.IsList() {
+			d.words(some, d.word)(n)
+		} else if !isBoolean {
+			d.fail(n.Position, "expected true, false or a list of names here")
+		}
+	}
+}
+
 func (d *decoder) values(into *map[string]any) reader {
 	return func(n source.Node) {
 		var err error

@@ -40,6 +40,7 @@ func parse(path string, documents []source.Node) (*File, error) {
 	d.fields(documents[0], "the file", keys{
 		"timeout":     d.timeout(&file.Timeout),
 		"kubeVersion": d.word(&file.KubeVersion),
+		"apiVersions": d.words(&file.APIVersions, d.word),
 		"addons":      d.each(func(n source.Node) { file.Addons = append(file.Addons, d.addon(n)) }),
 	})
 	if len(file.Addons) > MaxAddons {
@@ -61,6 +62,7 @@ func (d *decoder) addon(n source.Node) *Addon {
 		"ready":          d.each(func(n source.Node) { addon.Ready = append(addon.Ready, d.condition(n)) }),
 		"probes":         d.words(&addon.Probes, d.path),
 		"notNeeded":      d.words(&addon.NotNeeded, d.word),
+		"prune":          d.boolean(&addon.Prune),
 		"forceConflicts": d.boolean(&addon.ForceConflicts),
 	})
 	d.require(n, "an add-on", given, "name")
@@ -82,12 +84,13 @@ func (d *decoder) chart(n source.Node) *Chart {
 		return chart
 	}
 	given := d.fields(n, "a chart", keys{
-		"path":        d.path(&chart.Path),
-		"release":     d.text(&chart.Release),
-		"values":      d.values(&chart.Values),
-		"valuesFiles": d.words(&chart.ValuesFiles, d.path),
-		"timeout":     d.timeout(&chart.Timeout),
-		"skipCRDs":    d.boolean(&chart.SkipCRDs),
+		"path":          d.path(&chart.Path),
+		"release":       d.text(&chart.Release),
+		"values":        d.values(&chart.Values),
+		"valuesFiles":   d.words(&chart.ValuesFiles, d.path),
+		"timeout":       d.timeout(&chart.Timeout),
+		"skipCRDs":      d.allOrSome(&chart.SkipCRDs, &chart.SkippedCRDs),
+		"takeOwnership": d.boolean(&chart.TakeOwnership),
 	})
 	d.require(n, "a chart", given, "path")
 	return chart

@@ -2,6 +2,8 @@
 package spec
 
 import (
+	"slices"
+	"strings"
 	"time"
 
 	"slipway/internal/addons/source"
@@ -14,6 +16,7 @@ const MaxAddons = 1000
 type File struct {
 	Timeout     Timeout
 	KubeVersion Word
+	APIVersions []Word
 	Addons      []*Addon
 }
 
@@ -30,16 +33,24 @@ type Addon struct {
 	Probes         []Word // Paths.
 	NotNeeded      []Word // Kind/name.
 	ForceConflicts bool
+	Prune          bool
+}
+
+// DoesNotNeed reports whether notNeeded lists an object.
+func (a *Addon) DoesNotNeed(kind, name string) bool {
+	return slices.ContainsFunc(a.NotNeeded, func(word Word) bool { return strings.EqualFold(word.Text, kind+"/"+name) })
 }
 
 // Chart is an add-on's Helm chart.
 type Chart struct {
-	Path        Word
-	Release     string
-	Values      map[string]any
-	ValuesFiles []Word
-	Timeout     Timeout
-	SkipCRDs    bool
+	Path          Word
+	Release       string
+	Values        map[string]any
+	ValuesFiles   []Word
+	Timeout       Timeout
+	SkipCRDs      bool
+	SkippedCRDs   []Word // By name, where not all are skipped.
+	TakeOwnership bool
 }
 
 // Condition is something that must hold of an object before its add-on is ready.

@@ -62,6 +62,10 @@ func (p *Prober) serviceListens(ctx context.Context, config admissionv1.WebhookC
 	if err != nil || service.Spec.Type == corev1.ServiceTypeExternalName {
 		return err
 	}
+	port := ptr.Deref(config.Service.Port, 443)
+	if !slices.ContainsFunc(service.Spec.Ports, func(served corev1.ServicePort) bool { return served.Port == port }) {
+		return cluster.NotYetf("Service %s/%s has no port %d", namespace, name, port)
+	}
 	list, err := p.Client.DiscoveryV1().EndpointSlices(namespace).List(ctx, metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + name})
 	if err != nil {
 		return err
@@ -75,8 +79,7 @@ func (p *Prober) serviceListens(ctx context.Context, config admissionv1.WebhookC
 		return cluster.NotYet("its caBundle is empty")
 	}
 	// The proxy serves only Services with pods, and any status may come from the webhook: only a refusal is telling.
-	port := strconv.Itoa(int(ptr.Deref(config.Service.Port, 443)))
-	answer, _ := p.Client.CoreV1().Services(namespace).ProxyGet("https", name, port, "/", nil).DoRaw(ctx)
+	answer, _ := p.Client.CoreV1().Services(namespace).ProxyGet("https", name, strconv.Itoa(int(port)), "/", nil).DoRaw(ctx)
 	if refused.Match(answer) {
 		return cluster.NotYetf("the endpoint of Service %s/%s refuses connections", namespace, name)
 	}

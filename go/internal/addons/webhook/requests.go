@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net"
 	"slices"
-	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -29,6 +28,12 @@ var dryRun = []string{metav1.DryRunAll}
 // request is a dry run that may make the API server call a webhook.
 type request func(context.Context) error
 
+// round is one look for dry runs.
+type round struct {
+	*Prober
+	kinds map[string][]schema.GroupVersionKind // By API group.
+}
+
 // requests returns dry runs that match the hooks' rules and selectors.
 func (p *Prober) requests(ctx context.Context, hooks []hook) ([]request, error) {
 	namespaces, err := p.Client.CoreV1().Namespaces().List(ctx, metav1.ListOptions{})
@@ -37,10 +42,11 @@ func (p *Prober) requests(ctx context.Context, hooks []hook) ([]request, error) 
 	}
 	var requests []request
 	tried := 0
+	look := &round{p, map[string][]schema.GroupVersionKind{}}
 	for _, h := range hooks {
 		namespace, matched := p.namespaceFor(h, namespaces.Items)
 		for _, rule := range h.Rules {
-			for _, mapping := range p.mappings(rule.Rule) {
+			for _, mapping := range look.mappings(rule.Rule) {
 				if tried == maxResources || !matched && mapping.Scope.Name() == meta.RESTScopeNameNamespace {
 					continue
 				}
@@ -73,38 +79,37 @@ func (p *Prober) namespaceFor(h hook, namespaces []corev1.Namespace) (name strin
 	return name, matched
 }
 
-// mappings returns resources that a rule matches and the cluster serves. A wildcard stands for the
-// kinds of which there is a valid object at hand.
-func (p *Prober) mappings(rule admissionv1.Rule) (found []*meta.RESTMapping) {
-	add := func(kind schema.GroupVersionKind) {
-		mapping, err := p.Client.Mapping(kind)
-		if err != nil || slices.ContainsFunc(found, func(m *meta.RESTMapping) bool { return m.Resource == mapping.Resource }) {
-			return
+// mappings returns resources that a rule matches and the cluster serves. The kinds of which there is a
+// valid object at hand come first, and are all that a wildcard among the groups stands for.
+func (p *round) mappings(rule admissionv1.Rule) (found []*meta.RESTMapping) {
+	kinds := []schema.GroupVersionKind{}
+	for _, sample := range slices.Concat(p.Samples, builtInSamples()) {
+		kinds = append(kinds, sample.GroupVersionKind())
+	}
+	for _, group := range rule.APIGroups {
+		if group != "*" {
+			kinds = append(kinds, p.creatableKinds(group)...)
 		}
-		if covers(rule.APIGroups, kind.Group) && covers(rule.APIVersions, kind.Version) &&
-			(covers(rule.Resources, mapping.Resource.Resource) || slices.Contains(rule.Resources, "*/*")) {
+	}
+	for _, kind := range kinds {
+		if !covers(rule.APIGroups, kind.Group) || !covers(rule.APIVersions, kind.Version) {
+			continue
+		}
+		mapping, err := p.Client.Mapping(kind)
+		if err == nil && manifest.CoversResource(rule.Resources, mapping.Resource.Resource) &&
+			!slices.ContainsFunc(found, func(m *meta.RESTMapping) bool { return m.GroupVersionKind.GroupKind() == kind.GroupKind() }) {
 			found = append(found, mapping)
 		}
 	}
-	for _, sample := range slices.Concat(p.Samples, builtInSamples()) {
-		if kind := sample.GroupVersionKind(); covers(rule.APIGroups, kind.Group) {
-			add(kind)
-		}
-	}
-	for _, group := range rule.APIGroups {
-		for _, resource := range rule.Resources {
-			if strings.ContainsAny(group+resource, "*/") {
-				continue
-			}
-			kinds, _ := cluster.Rediscovering(p.Client, func(mapper meta.RESTMapper) ([]schema.GroupVersionKind, error) {
-				return mapper.KindsFor(schema.GroupVersionResource{Group: group, Resource: resource})
-			})
-			if i := slices.IndexFunc(kinds, func(k schema.GroupVersionKind) bool { return k.Group == group && covers(rule.APIVersions, k.Version) }); i >= 0 {
-				add(kinds[i])
-			}
-		}
-	}
 	return found
+}
+
+// creatableKinds asks once for each round of dry runs, since dozens of rules may name one group.
+func (p *round) creatableKinds(group string) []schema.GroupVersionKind {
+	if _, known := p.kinds[group]; !known {
+		p.kinds[group] = p.Client.CreatableKinds(group)
+	}
+	return p.kinds[group]
 }
 
 // creations tries the user's first object of the kind as it is and where the hook's selectors want it,
@@ -112,9 +117,9 @@ func (p *Prober) mappings(rule admissionv1.Rule) (found []*meta.RESTMapping) {
 func (p *Prober) creations(ctx context.Context, h hook, mapping *meta.RESTMapping, namespace string) (requests []request) {
 	candidates := []*unstructured.Unstructured{p.madeUp(ctx, mapping)}
 	if i := slices.IndexFunc(p.Samples, func(s *unstructured.Unstructured) bool { return s.GroupVersionKind() == mapping.GroupVersionKind }); i >= 0 {
-		candidates = slices.Insert(candidates, 0, cluster.Portable(p.Samples[i]))
+		candidates = slices.Insert(candidates, 0, manifest.Portable(p.Samples[i]))
 		if own := p.Samples[i].GetNamespace(); own != "" && own != namespace {
-			requests = append(requests, p.creation(mapping, cluster.Portable(p.Samples[i])))
+			requests = append(requests, p.creation(mapping, manifest.Portable(p.Samples[i])))
 		}
 	}
 	for _, object := range candidates {

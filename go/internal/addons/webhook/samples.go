@@ -34,13 +34,8 @@ func (p *Prober) madeUp(ctx context.Context, mapping *meta.RESTMapping) *unstruc
 		}
 	}
 	if !manifest.IsBuiltIn(kind.Group) {
-		if crd, err := p.Client.Get(ctx, manifest.CRD.WithVersion("v1"), "", mapping.Resource.GroupResource().String()); err == nil {
-			for _, version := range manifest.List(crd.Object, "spec", "versions") {
-				if manifest.Text(version, "name") == kind.Version {
-					object.Object, _ = least(manifest.Field(version, "schema", "openAPIV3Schema")).(map[string]any)
-				}
-			}
-		}
+		version, _ := p.Client.Definition(ctx, mapping)
+		object.Object, _ = least(manifest.Field(version, "schema", "openAPIV3Schema")).(map[string]any)
 	}
 	delete(object.Object, "metadata")
 	object.SetGroupVersionKind(kind)

@@ -15,6 +15,7 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
 
 	"slipway/internal/addons/cluster"
 	"slipway/internal/addons/manifest"
@@ -29,6 +30,8 @@ type Prober struct {
 	Addon     string
 	Namespace string
 	Samples   []*unstructured.Unstructured // Tried before made-up objects.
+	// FailClosedOnly leaves out the webhooks whose failures are ignored.
+	FailClosedOnly bool
 }
 
 // hook has the fields that mutating and validating webhooks share.
@@ -71,6 +74,9 @@ func (c *configuration) try(ctx context.Context) error {
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, &parsed); err != nil {
 		return err
 	}
+	if c.FailClosedOnly {
+		parsed.Webhooks = slices.DeleteFunc(parsed.Webhooks, func(h hook) bool { return ptr.Deref(h.FailurePolicy, "") == admissionv1.Ignore })
+	}
 	for _, first := range parsed.Webhooks {
 		if c.done[backend(first)] {
 			continue
@@ -99,8 +105,8 @@ func (c *configuration) awaitBackend(ctx context.Context, hooks []hook) error {
 	if err := c.listens(ctx, hooks[0].ClientConfig); err != nil {
 		return err
 	}
-	slog.Warn(fmt.Sprintf("%s: no dry run is known to have reached the webhook %s, so only its endpoint was checked: "+
-		"list an object that it matches under probes", c.Addon, hooks[0].Name), "addon", c.Addon)
+	cluster.Logf(slog.LevelWarn, c.Addon, "no dry run is known to have reached the webhook %s, so only its endpoint was checked: "+
+		"list an object that it matches under probes", hooks[0].Name)
 	return nil
 }
 

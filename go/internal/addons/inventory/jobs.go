@@ -1,4 +1,4 @@
-package apply
+package inventory
 
 import (
 	"context"
@@ -22,14 +22,14 @@ func jobEntry(job *unstructured.Unstructured) (name, digest string) {
 	return job.GetNamespace() + "." + job.GetName(), manifest.Digest(job)
 }
 
-// withoutExpiredJobs returns a copy of the list without the Jobs that are recorded as they are now.
-func (in *installer) withoutExpiredJobs(ctx context.Context, objects []*manifest.Object) ([]*manifest.Object, error) {
+// WithoutExpiredJobs returns a copy of the list without the Jobs that are recorded as they are now.
+func WithoutExpiredJobs(ctx context.Context, client *cluster.Client, addon string, objects []*manifest.Object) ([]*manifest.Object, error) {
 	objects = slices.Clone(objects)
-	if !slices.ContainsFunc(contents(objects), ready.Expires) {
+	if !slices.ContainsFunc(manifest.Contents(objects), ready.Expires) {
 		return objects, nil
 	}
-	err := in.await(ctx, []cluster.Task{{Object: completedJobs, Goal: "to be read", Try: func(ctx context.Context) error {
-		record, err := in.client.CoreV1().ConfigMaps(completedJobs.Namespace).Get(ctx, completedJobs.Name, metav1.GetOptions{})
+	err := cluster.Await(ctx, addon, cluster.Task{Object: completedJobs, Goal: "to be read", Try: func(ctx context.Context) error {
+		record, err := client.CoreV1().ConfigMaps(completedJobs.Namespace).Get(ctx, completedJobs.Name, metav1.GetOptions{})
 		if apierrors.IsNotFound(err) {
 			return nil
 		} else if err != nil {
@@ -40,12 +40,12 @@ func (in *installer) withoutExpiredJobs(ctx context.Context, objects []*manifest
 			return ready.Expires(object.Unstructured) && record.Data[name] == digest
 		})
 		return nil
-	}}})
+	}})
 	return objects, err
 }
 
-// recordJobs returns the tasks that record those of some completed objects that will be deleted.
-func (in *installer) recordJobs(completed []*unstructured.Unstructured) (tasks []cluster.Task) {
+// RecordJobs returns the tasks that record those of some completed objects that will be deleted.
+func RecordJobs(client *cluster.Client, completed []*unstructured.Unstructured) (tasks []cluster.Task) {
 	for _, job := range completed {
 		if !ready.Expires(job) {
 			continue
@@ -54,7 +54,7 @@ func (in *installer) recordJobs(completed []*unstructured.Unstructured) (tasks [
 		entry := applycorev1.ConfigMap(completedJobs.Name, completedJobs.Namespace).WithData(map[string]string{name: digest})
 		tasks = append(tasks, cluster.Task{Object: completedJobs, Goal: "to be written", Try: func(ctx context.Context) error {
 			// With a manager for each entry, one apply leaves the others alone.
-			_, err := in.client.CoreV1().ConfigMaps(completedJobs.Namespace).Apply(ctx, entry, metav1.ApplyOptions{FieldManager: name, Force: true})
+			_, err := client.CoreV1().ConfigMaps(completedJobs.Namespace).Apply(ctx, entry, metav1.ApplyOptions{FieldManager: name, Force: true})
 			return err
 		}})
 	}

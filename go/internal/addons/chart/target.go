@@ -1,0 +1,55 @@
+package chart
+
+import (
+	"slices"
+	"strings"
+	"sync"
+
+	"helm.sh/helm/v4/pkg/chart/common"
+	"k8s.io/client-go/kubernetes/scheme"
+)
+
+// Lookup is the template function of that name. What does not exist is an empty map.
+type Lookup func(apiVersion, kind, namespace, name string) (map[string]any, error)
+
+// Target is what a chart can learn of the cluster that it is rendered for.
+type Target struct {
+	Version common.KubeVersion
+	APIs    []string // As group/version and group/version/Kind.
+	Lookup  Lookup   // Nil without a cluster.
+}
+
+// Offline returns an empty cluster of a version of Kubernetes, or of Helm's default if that is nil.
+func Offline(version *common.KubeVersion) Target {
+	target := Target{Version: common.DefaultCapabilities.KubeVersion, APIs: slices.Concat([]string(common.DefaultVersionSet), builtInKinds())}
+	if version != nil {
+		target.Version = *version
+	}
+	return target
+}
+
+// With returns the target with further APIs.
+func (t Target) With(apis []string) Target {
+	t.APIs = slices.Concat(t.APIs, apis)
+	return t
+}
+
+// Capabilities returns .Capabilities. Its APIs are in a fixed order, since a chart may list them.
+func (t Target) Capabilities() *common.Capabilities {
+	capabilities := common.DefaultCapabilities.Copy()
+	capabilities.KubeVersion = t.Version
+	capabilities.APIVersions = slices.Compact(slices.Sorted(slices.Values(t.APIs)))
+	return capabilities
+}
+
+// builtInKinds lists the stable kinds of Kubernetes as apps/v1/Deployment. A cluster tells a chart
+// of its kinds in that form, but without one Helm lists only the groups and versions.
+var builtInKinds = sync.OnceValue(func() []string {
+	var kinds []string
+	for kind := range scheme.Scheme.AllKnownTypes() {
+		if !strings.Contains(kind.Version, "alpha") && !strings.Contains(kind.Version, "beta") {
+			kinds = append(kinds, kind.GroupVersion().String()+"/"+kind.Kind)
+		}
+	}
+	return kinds
+})
