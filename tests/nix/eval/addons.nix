@@ -42,6 +42,43 @@ in
       && lib.attrNames (lib.head app.ready) == [ "kind" "name" ];
   };
 
+  "pruning, ownership and skipped CRDs reach the file, and the APIs reach the build's plan" = {
+    module.imports = [
+      { services.slipway.addons.apiVersions = [ "monitoring.coreos.com/v1" ]; }
+      (addons {
+        app.prune = true;
+        app.chart = {
+          path = chart;
+          takeOwnership = true;
+          skipCRDs = [ "queues.example.org" ];
+        };
+        plain.chart.path = chart;
+      })
+    ];
+    check =
+      config:
+      let
+        settings = addon: [
+          addon.prune
+          addon.chart.takeOwnership
+          addon.chart.skipCRDs
+        ];
+      in
+      map settings (applied config) == [
+        [
+          true
+          true
+          [ "queues.example.org" ]
+        ]
+        [
+          false
+          false
+          false
+        ]
+      ]
+      && lib.hasInfix ''"apiVersions":["monitoring.coreos.com/v1"]'' (plan config).addons;
+  };
+
   "the build plans all but the files outside the store" = {
     module = addons {
       app.pre = [

@@ -3,6 +3,7 @@ package command
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -21,6 +22,8 @@ const (
 	crd = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: queues.example.org},
 spec: {group: example.org, scope: Cluster, names: {kind: Queue}, versions: [{name: v1, served: true}]}}`
 	queue = "{apiVersion: example.org/v1, kind: Queue, metadata: {name: batch}}"
+
+	wantsMonitors = `{{ if not (.Capabilities.APIVersions.Has "monitoring.coreos.com/v1") }}{{ fail "no monitors" }}{{ end }}`
 )
 
 // workspace makes a folder with some manifests and a chart, and enters it.
@@ -71,7 +74,12 @@ func TestPlanRefusesWhatCannotWork(t *testing.T) {
 			addons: "{name: a, pre: map.yaml}, {name: b, post: map.yaml}", want: "map.yaml:2: ConfigMap default/settings is owned twice, by the post-manifests of b and by the pre-manifests of a"},
 		"a cluster's object from two namespaces": {
 			addons: "{name: a, pre: [crd.yaml, queue.yaml]}, {name: b, needs: a, namespace: b, pre: queue.yaml}", want: "Queue batch is owned twice"},
-		"a CRD in a chart and a manifest": {addons: "{name: a, pre: crd.yaml, chart: chart}", crds: crd, want: "with chart.skipCRDs"},
+		"two CRDs of one name that differ": {
+			addons: "{name: a, pre: crd.yaml, chart: chart}", crds: strings.Replace(crd, "Cluster", "Namespaced", 1),
+			want: `the two differ, .* with chart.skipCRDs: \[queues.example.org\] on a`},
+		"a CRD to skip that the chart lacks": {
+			addons: "{name: a, chart: {path: chart, skipCRDs: [queue.example.org]}}", crds: crd, want: `did you mean "queues.example.org"`},
+		"a chart that wants an API": {addons: "{name: a, chart: chart}", template: wantsMonitors, want: "list that under apiVersions"},
 		"a release in two add-ons": {
 			addons: "{name: a, chart: chart}, {name: b, chart: {path: chart, release: a}}", want: "release default/a is owned by both a and b"},
 
@@ -180,6 +188,10 @@ func TestBadUsage(t *testing.T) {
 		"plan f --kube-version new":   "is no version of Kubernetes",
 		"apply f --kubeconfig none":   "the kubeconfig cannot be used",
 		"apply f --lease-duration .5": "whole seconds",
+		"diff f --kubeconfig none":    "the kubeconfig cannot be used",
+		"plan f --api-versions Pod":   "is no API",
+		"plan f --only aa":            `no add-on "aa": did you mean "a"`,
+		"plan f --with-needs":         "name an add-on with --only",
 	} {
 		code, _, stderr := run(t, strings.Fields(args)...)
 		assert.Equal(t, 2, code, args)
@@ -192,4 +204,71 @@ func TestAnEmptyManifestIsPointedOut(t *testing.T) {
 	code, _, stderr := run(t, "plan", "f")
 	assert.Zero(t, code)
 	assert.Equal(t, "warning: f:1: empty.yaml has no objects\n", stderr)
+}
+
+func TestPlanCanBeToldOfAPIs(t *testing.T) {
+	const addons = "addons: [{name: a, chart: chart}]\n"
+	workspace(t, map[string]string{
+		"f":                      addons,
+		"told":                   addons + "apiVersions: [monitoring.coreos.com/v1/ServiceMonitor]",
+		"chart/templates/t.yaml": wantsMonitors,
+	})
+	for _, args := range []string{"plan told", "plan f --api-versions a.org/v1,monitoring.coreos.com/v1"} {
+		code, _, stderr := run(t, strings.Fields(args)...)
+		assert.Zero(t, code, stderr)
+	}
+}
+
+func TestAChartThatRendersOnlyWithWhatItLooksUpIsLeftForApply(t *testing.T) {
+	workspace(t, map[string]string{
+		"f":                      "addons: [{name: a, chart: chart}]",
+		"chart/templates/t.yaml": `{{ (lookup "v1" "Namespace" "" "kube-system").metadata.uid }}`,
+	})
+	code, _, stderr := run(t, "plan", "f")
+	assert.Zero(t, code)
+	assert.Contains(t, stderr, "it uses lookup, so it is left unchecked")
+}
+
+func TestTwoChartsMayShareACRD(t *testing.T) {
+	for name, addons := range map[string]string{
+		"side by side":                   "{name: a, chart: chart}, {name: b, chart: chart, post: queue.yaml}",
+		"one after the other":            "{name: a, chart: chart}, {name: b, needs: a, chart: chart, post: queue.yaml}",
+		"with a manifest":                "{name: a, pre: crd.yaml, chart: chart, post: queue.yaml}",
+		"if one that differs is skipped": "{name: a, pre: other.yaml, chart: {path: chart, skipCRDs: [queues.example.org]}}",
+	} {
+		t.Run(name, func(t *testing.T) {
+			workspace(t, map[string]string{
+				"f":                 "addons: [" + addons + "]",
+				"chart/crds/c.yaml": crd,
+				"other.yaml":        strings.Replace(crd, "Cluster", "Namespaced", 1),
+			})
+			code, _, stderr := run(t, "plan", "f")
+			assert.Zero(t, code)
+			assert.Empty(t, stderr)
+		})
+	}
+}
+
+func TestOnlyNarrowsThePlanAndKeepsItsOrder(t *testing.T) {
+	workspace(t, map[string]string{"f": "addons: [{name: c, needs: b}, {name: b, needs: a}, {name: a}, {name: other}]"})
+	for flags, want := range map[string]string{
+		"--only c":              "c[]",
+		"--only c --only a":     "a[] c[a]",
+		"--only c,other":        "other[] c[]",
+		"--with-needs --only c": "a[] b[a] c[b]",
+	} {
+		_, text, stderr := run(t, append([]string{"plan", "f", "--output=json"}, strings.Fields(flags)...)...)
+		var summary struct {
+			Addons []struct {
+				Name  string
+				Needs []string
+			}
+		}
+		require.NoError(t, json.Unmarshal([]byte(text), &summary), stderr)
+		var got []string
+		for _, addon := range summary.Addons {
+			got = append(got, fmt.Sprintf("%s%v", addon.Name, addon.Needs))
+		}
+		assert.Equal(t, want, strings.Join(got, " "), flags)
+	}
 }

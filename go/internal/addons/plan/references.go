@@ -36,6 +36,11 @@ func (p *Plan) checkReferences() error {
 		for _, key := range object.Produces() {
 			providers[key] = object
 		}
+		// Without its CRD in the plan, a ClusterIssuer has been given a namespace.
+		if key := object.Key(); manifest.IsCustom(object.Unstructured) && key.Namespace != "" {
+			key.Namespace = ""
+			providers[key] = object
+		}
 		if object.IsDefaultClass() {
 			defaultClass := manifest.Key{GroupKind: manifest.StorageClass}
 			providers[defaultClass] = cmp.Or(providers[defaultClass], object)
@@ -119,7 +124,7 @@ func (c *needChecker) check(n need, through []*Placed) {
 	further := n
 	further.indirect = true
 	further.who = fmt.Sprintf("%s needs %s, which", n.who, n.Key)
-	if provider.Key() != n.Key {
+	if provider.Key().GroupKind != n.GroupKind {
 		further.who = fmt.Sprintf("%s needs %s from %s, which", n.who, n.Key, provider.Key())
 		c.checkController(further, provider)
 	}

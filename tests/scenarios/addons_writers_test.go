@@ -1,0 +1,114 @@
+package scenarios
+
+import (
+	"encoding/base64"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"slipway/tests/lab"
+)
+
+const addonPlaceholders = `
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: NAME}
+aggregationRule: {clusterRoleSelectors: [{matchLabels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}}]}
+rules: []
+---
+{apiVersion: v1, kind: Secret, metadata: {name: NAME}, stringData: {tls.crt: ""}}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata: {name: NAME, labels: {version: VERSION}}
+webhooks:
+	- name: idle.example.org
+		admissionReviewVersions: [v1]
+		sideEffects: None
+		clientConfig: {url: "https://` + addonPodAddress + `:9443", caBundle: Cg==}
+`
+
+func TestAddonsOtherWriters(t *testing.T) {
+	l := startAddonLab(t)
+
+	for _, step := range []string{"pre", "chart"} {
+		t.Run("placeholders in "+step+" stay as their controllers filled them", func(t *testing.T) {
+			serveAddonWebhook(t, "default", l.CA)
+			file := func(version string) string {
+				l.chart(t, step, strings.NewReplacer("NAME", step, "VERSION", version).Replace(addonPlaceholders))
+				path := map[string]string{"pre": "pre/templates", "chart": "chart"}[step]
+				return fmt.Sprintf("addons: [{name: %[1]s, %[1]s: %[2]s}]", step, path)
+			}
+			l.apply(t, 0, file("one"))
+			bundle, webhook := base64.StdEncoding.EncodeToString(l.CA.Cert), "validatingwebhookconfiguration/"+step
+			l.Kubectl(t, "patch", webhook, "--field-manager=cainjector", "--patch", `{"webhooks":[{"name":"idle.example.org","clientConfig":{"caBundle":"`+bundle+`"}}]}`)
+			l.Kubectl(t, "patch", "secret/"+step, "--field-manager=issuer", "--patch", `{"data":{"tls.crt":"`+bundle+`"}}`)
+			lab.Eventually(t, time.Minute, "the rules are gathered", func() bool { return l.field(t, "", "clusterrole/"+step, ".rules[0]") != "" })
+			l.applyInVain(t, file("one"))
+			l.apply(t, 0, file("two"))
+			assert.Equal(t, "two", l.field(t, "", webhook, ".metadata.labels.version"))
+			assert.Equal(t, bundle, l.field(t, "", webhook, ".webhooks[0].clientConfig.caBundle"))
+			assert.Equal(t, bundle, l.field(t, "default", "secret/"+step, `.data.tls\.crt`))
+		})
+	}
+
+	for name, installer := range map[string][]string{
+		"applied":  {"apply"},
+		"served":   {"apply", "--server-side"},
+		"created":  {"create"},
+		"recorded": {"create", "--save-config"},
+	} {
+		t.Run("what came by kubectl "+strings.Join(installer, " ")+" can be changed", func(t *testing.T) {
+			file := "addons: [{name: " + name + ", pre: adopted.yaml}]"
+			l.Kubectl(t, append(installer, "--filename", l.write(t, "adopted.yaml", addonConfigMap(name, "size: small, old: here")))...)
+			l.apply(t, 0, file)
+			l.write(t, "adopted.yaml", addonConfigMap(name, "size: large"))
+			assert.Regexp(t, `(?s)-  old: here.*\+  size: large`, l.diff(t, 0, file))
+			l.apply(t, 0, file)
+			assert.JSONEq(t, `{"size":"large"}`, l.field(t, "default", "configmap/"+name, ".data"))
+			l.applyInVain(t, file)
+		})
+	}
+
+	t.Run("another controller's field is still a conflict", func(t *testing.T) {
+		l.Kubectl(t, "apply", "--server-side", "--field-manager=kustomize-controller", "--filename", l.write(t, "theirs.yaml", addonConfigMap("theirs", "size: small")))
+		l.write(t, "theirs.yaml", addonConfigMap("theirs", "size: large"))
+		assert.Regexp(t, "kustomize-controller.*set forceConflicts", l.apply(t, 1, "addons: [{name: theirs, pre: theirs.yaml}]").Stdout)
+		assert.Equal(t, "small", l.field(t, "default", "configmap/theirs", ".data.size"))
+	})
+
+	t.Run("a CRD that Helm 3 or the chart's hook wrote can be changed", func(t *testing.T) {
+		for kind, manager := range map[string]string{"Helmed": "helm", "Hooked": "crd-installer"} {
+			l.Kubectl(t, "create", "--field-manager="+manager, "--filename", l.write(t, "crd.yaml", addonCRD(kind, addonAnySchema)))
+			l.write(t, "controller/crds/"+kind+".yaml", addonCRD(kind, "deprecated: true, "+addonAnySchema))
+		}
+		l.apply(t, 0, "addons: [{name: hooked, chart: {path: controller, values: {hook: true}}}]")
+		for _, crd := range []string{"helmeds", "hookeds"} {
+			assert.Equal(t, "true", l.field(t, "", "crd/"+crd+".example.org", ".spec.versions[0].deprecated"))
+		}
+	})
+
+	t.Run("a field that Helm 3 wrote leaves with the chart's", func(t *testing.T) {
+		l.chart(t, "older", addonConfigMap("older", "size: small, old: here"))
+		l.helm(t, "install", "older", filepath.Join(l.dir, "older"), "--server-side=false")
+		l.chart(t, "older", addonConfigMap("older", "size: large"))
+		l.apply(t, 0, "addons: [{name: older, chart: older}]")
+		assert.JSONEq(t, `{"size":"large"}`, l.field(t, "default", "configmap/older", ".data"))
+	})
+
+	t.Run("a release takes an object that exists only when told to", func(t *testing.T) {
+		l.Kubectl(t, "create", "configmap", "found", "--from-literal=size=small")
+		l.chart(t, "found", addonConfigMap("found", "size: large"))
+		const file = "addons: [{name: found, chart: {path: found, takeOwnership: %t}}]"
+		assert.Contains(t, l.diff(t, 1, fmt.Sprintf(file, false)), "set chart.takeOwnership")
+		assert.Contains(t, l.apply(t, 1, fmt.Sprintf(file, false)).Stdout, "chart.takeOwnership")
+		assert.Equal(t, "small", l.field(t, "default", "configmap/found", ".data.size"))
+		l.apply(t, 0, fmt.Sprintf(file, true))
+		assert.Equal(t, "large", l.field(t, "default", "configmap/found", ".data.size"))
+		l.applyInVain(t, fmt.Sprintf(file, false))
+	})
+}
