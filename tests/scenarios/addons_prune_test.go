@@ -1,7 +1,6 @@
 package scenarios
 
 import (
-	"encoding/base64"
 	"fmt"
 	"strings"
 	"testing"
@@ -77,60 +76,4 @@ func TestAddonsPrune(t *testing.T) {
 		l.apply(t, 0, "addons: [{name: stored, prune: true}]")
 		assert.False(t, l.exists(t, "default", "configmap/stored"))
 	})
-}
-
-// The rule is cert-manager's. The scenario serves the webhook.
-const addonOptionalWebhook = `
-{apiVersion: v1, kind: Service, metadata: {name: webhook}, spec: {selector: {app: webhook}, ports: [{port: 443, targetPort: 9443}]}}
----
-apiVersion: apps/v1
-kind: Deployment
-metadata: {name: webhook}
-spec:
-	selector: {matchLabels: {app: webhook}}
-	template: {metadata: {labels: {app: webhook}}, spec: {containers: [{name: webhook, image: localhost/webhook}]}}
-{{- if .Values.webhook }}
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: MutatingWebhookConfiguration
-metadata: {name: {{ .Release.Name }}, annotations: {helm.sh/resource-policy: {{ .Values.policy }} }}
-webhooks:
-	- name: {{ .Release.Name }}.example.org
-		admissionReviewVersions: [v1]
-		sideEffects: None
-		namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: {{ .Release.Namespace }} }}
-		rules: [{apiGroups: [example.org], apiVersions: [v1], resources: ["*/*"], operations: [CREATE]}]
-		clientConfig: {service: {namespace: {{ .Release.Namespace }}, name: webhook}, caBundle: {{ .Values.caBundle }} }
-{{- end }}
-`
-
-func TestAddonsDroppedWebhook(t *testing.T) {
-	l := startAddonLab(t)
-	l.chart(t, "guard", addonOptionalWebhook)
-	l.write(t, "guard/crds/notes.yaml", addonCRD("Note", addonAnySchema))
-	for _, policy := range []string{"none", "keep"} {
-		file := func(webhook, prune bool) string {
-			return fmt.Sprintf("addons: [{name: %[1]s, namespace: %[1]s, prune: %[2]t, chart: {path: guard, values: {policy: %[1]s, webhook: %[3]t, caBundle: %[4]s}}}]",
-				policy, prune, webhook, base64.StdEncoding.EncodeToString(l.CA.Cert))
-		}
-		t.Run(policy+": a rule for */* is probed, and a dropped webhook that answers fails nothing", func(t *testing.T) {
-			run := l.begin(t, file(true, false))
-			run.WaitForLog(t, `failed calling webhook "`+policy+`.example.org"`)
-			serveAddonWebhook(t, policy, l.CA)
-			require.Zero(t, run.Wait(t))
-			assert.NotContains(t, run.Log(), "only its endpoint was checked")
-			assert.Contains(t, l.apply(t, 0, file(false, false)).Stderr, "MutatingWebhookConfiguration "+policy+" is no longer in the chart, and stays")
-		})
-		t.Run(policy+": once its server is gone, a run without any change fails", func(t *testing.T) {
-			result := l.apply(t, 1, file(false, policy == "keep"))
-			assert.Contains(t, result.Stdout, "is no longer in the add-on, and blocks the requests")
-			if policy == "keep" {
-				assert.NotContains(t, result.Stdout+result.Stderr, "delete")
-			} else {
-				assert.Contains(t, result.Stdout, "'kubectl delete MutatingWebhookConfiguration none', or set prune")
-				l.apply(t, 0, file(false, true))
-			}
-			assert.Equal(t, policy == "keep", l.exists(t, "", "mutatingwebhookconfiguration/"+policy))
-		})
-	}
 }

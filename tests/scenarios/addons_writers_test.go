@@ -9,11 +9,12 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"slipway/tests/lab"
 )
 
-const addonPlaceholders = `
+const addonPlaceholders = addonWebhookServer + `---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: NAME}
@@ -29,7 +30,7 @@ webhooks:
 	- name: idle.example.org
 		admissionReviewVersions: [v1]
 		sideEffects: None
-		clientConfig: {url: "https://` + addonPodAddress + `:9443", caBundle: Cg==}
+		clientConfig: {service: {namespace: NAME, name: webhook}, caBundle: Cg==}
 `
 
 func TestAddonsOtherWriters(t *testing.T) {
@@ -37,22 +38,24 @@ func TestAddonsOtherWriters(t *testing.T) {
 
 	for _, step := range []string{"pre", "chart"} {
 		t.Run("placeholders in "+step+" stay as their controllers filled them", func(t *testing.T) {
-			serveAddonWebhook(t, "default", l.CA)
+			serveAddonWebhook(t, step, l.CA)
 			file := func(version string) string {
 				l.chart(t, step, strings.NewReplacer("NAME", step, "VERSION", version).Replace(addonPlaceholders))
 				path := map[string]string{"pre": "pre/templates", "chart": "chart"}[step]
-				return fmt.Sprintf("addons: [{name: %[1]s, %[1]s: %[2]s}]", step, path)
+				return fmt.Sprintf("addons: [{name: %[1]s, namespace: %[1]s, %[1]s: %[2]s}]", step, path)
 			}
-			l.apply(t, 0, file("one"))
+			run := l.begin(t, file("one"))
+			run.WaitForLog(t, "waiting for ValidatingWebhookConfiguration")
 			bundle, webhook := base64.StdEncoding.EncodeToString(l.CA.Cert), "validatingwebhookconfiguration/"+step
 			l.Kubectl(t, "patch", webhook, "--field-manager=cainjector", "--patch", `{"webhooks":[{"name":"idle.example.org","clientConfig":{"caBundle":"`+bundle+`"}}]}`)
-			l.Kubectl(t, "patch", "secret/"+step, "--field-manager=issuer", "--patch", `{"data":{"tls.crt":"`+bundle+`"}}`)
+			l.Kubectl(t, "patch", "secret/"+step, "--namespace", step, "--field-manager=issuer", "--patch", `{"data":{"tls.crt":"`+bundle+`"}}`)
+			require.Zero(t, run.Wait(t))
 			lab.Eventually(t, time.Minute, "the rules are gathered", func() bool { return l.field(t, "", "clusterrole/"+step, ".rules[0]") != "" })
 			l.applyInVain(t, file("one"))
 			l.apply(t, 0, file("two"))
 			assert.Equal(t, "two", l.field(t, "", webhook, ".metadata.labels.version"))
 			assert.Equal(t, bundle, l.field(t, "", webhook, ".webhooks[0].clientConfig.caBundle"))
-			assert.Equal(t, bundle, l.field(t, "default", "secret/"+step, `.data.tls\.crt`))
+			assert.Equal(t, bundle, l.field(t, step, "secret/"+step, `.data.tls\.crt`))
 		})
 	}
 

@@ -4,11 +4,13 @@ package write
 import (
 	"context"
 	"reflect"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/dynamic"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"slipway/internal/addons/cluster"
 	"slipway/internal/addons/manifest"
@@ -139,12 +141,12 @@ func (w *Writer) essence(object *unstructured.Unstructured) []any {
 	if w.marks(object) {
 		parts = []any{object.GetAnnotations()[DigestAnnotation]}
 	}
-	for _, entry := range object.GetManagedFields() {
-		if w.isOwn(entry) {
-			parts = append(parts, entry.FieldsV1)
-		}
+	owned := fieldsOf(object.GetManagedFields(), w.isOwn)
+	if manifest.KeyOf(object).GroupKind == manifest.Secret {
+		// The server moves stringData into data, so owning it has no effect.
+		owned = owned.RecursiveDifference(fieldpath.NewSet(fieldpath.MakePathOrDie("stringData")))
 	}
-	return parts
+	return append(parts, slices.ContainsFunc(object.GetManagedFields(), w.isOwn), owned.String())
 }
 
 func (w *Writer) isOwn(entry metav1.ManagedFieldsEntry) bool {
