@@ -66,4 +66,20 @@ func TestAddonsDiff(t *testing.T) {
 		assert.Contains(t, text, "update Secret app/login would fail: the value of stringData.password is not text")
 		assert.NotRegexp(t, secrets, text)
 	})
+
+	t.Run("an earlier change excuses no mistake, and a Secret's is named without its value", func(t *testing.T) {
+		l.write(t, "new.yaml", addonConfigMap("new", ""))
+		const secret = "{apiVersion: v1, kind: Secret, metadata: {name: bad}, %s}"
+		for template, want := range map[string]string{
+			fmt.Sprintf(secret, "stringData: [{value: hunter}]"):                        "its stringData is no map",
+			fmt.Sprintf(secret, "data: {password: hunter!}"):                            "the value of data.password is not base64",
+			"{apiVersion: apps/v1, kind: Deploymnet, metadata: {name: bad}}":            `no matches for kind "Deploymnet"`,
+			addonConfigMap("bad, annotations: {helm.sh/hook: pre-install}", "'a b': c"): "a valid config key",
+		} {
+			l.chart(t, "bad", template)
+			text := l.diff(t, 1, "addons: [{name: bad, pre: new.yaml, chart: bad}]")
+			assert.Contains(t, text, want)
+			assert.NotRegexp(t, secrets, text)
+		}
+	})
 }

@@ -26,7 +26,7 @@ const addonOptionalWebhook = addonWebhookServer + `{{- if .Values.webhook }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
-metadata: {name: {{ .Release.Name }}, annotations: {helm.sh/resource-policy: {{ .Values.policy }} }}
+metadata: {name: {{ .Release.Name }}, annotations: {{ toJson .Values.annotations }} }
 webhooks:
 	- name: {{ .Release.Name }}.example.org
 		admissionReviewVersions: [v1]
@@ -41,29 +41,29 @@ func TestAddonsDroppedWebhook(t *testing.T) {
 	l := startAddonLab(t)
 	l.chart(t, "guard", addonOptionalWebhook)
 	l.write(t, "guard/crds/notes.yaml", addonCRD("Note", addonAnySchema))
-	for _, policy := range []string{"none", "keep"} {
+	for name, annotations := range map[string]string{"none": "", "keep": "helm.sh/resource-policy: keep", "hook": "helm.sh/hook: post-install"} {
 		file := func(webhook, prune bool) string {
-			return fmt.Sprintf("addons: [{name: %[1]s, namespace: %[1]s, prune: %[2]t, chart: {path: guard, values: {policy: %[1]s, webhook: %[3]t, caBundle: %[4]s}}}]",
-				policy, prune, webhook, base64.StdEncoding.EncodeToString(l.CA.Cert))
+			return fmt.Sprintf("addons: [{name: %[1]s, namespace: %[1]s, prune: %[2]t, chart: {path: guard, values: {annotations: {%[5]s}, webhook: %[3]t, caBundle: %[4]s}}}]",
+				name, prune, webhook, base64.StdEncoding.EncodeToString(l.CA.Cert), annotations)
 		}
-		t.Run(policy+": a rule for */* is probed, and a dropped webhook that answers fails nothing", func(t *testing.T) {
+		t.Run(name+": a rule for */* is probed, and a dropped webhook that answers fails nothing", func(t *testing.T) {
 			run := l.begin(t, file(true, false))
-			run.WaitForLog(t, `failed calling webhook "`+policy+`.example.org"`)
-			serveAddonWebhook(t, policy, l.CA)
+			run.WaitForLog(t, `failed calling webhook "`+name+`.example.org"`)
+			serveAddonWebhook(t, name, l.CA)
 			require.Zero(t, run.Wait(t))
 			assert.NotContains(t, run.Log(), "only its endpoint was checked")
-			assert.Contains(t, l.apply(t, 0, file(false, false)).Stderr, "MutatingWebhookConfiguration "+policy+" is no longer in the chart, and stays")
+			assert.Contains(t, l.apply(t, 0, file(false, false)).Stderr, "MutatingWebhookConfiguration "+name+" is no longer in the chart, and stays")
 		})
-		t.Run(policy+": once its server is gone, a run without any change fails", func(t *testing.T) {
-			result := l.apply(t, 1, file(false, policy == "keep"))
+		t.Run(name+": once its server is gone, a run without any change fails", func(t *testing.T) {
+			result := l.apply(t, 1, file(false, name == "keep"))
 			assert.Contains(t, result.Stdout, "is no longer in the add-on, and blocks the requests")
-			if policy == "keep" {
+			if name == "keep" {
 				assert.NotContains(t, result.Stdout+result.Stderr, "delete")
 			} else {
-				assert.Contains(t, result.Stdout, "'kubectl delete MutatingWebhookConfiguration none', or set prune")
+				assert.Contains(t, result.Stdout, "'kubectl delete MutatingWebhookConfiguration "+name+"', or set prune")
 				l.apply(t, 0, file(false, true))
 			}
-			assert.Equal(t, policy == "keep", l.exists(t, "", "mutatingwebhookconfiguration/"+policy))
+			assert.Equal(t, name == "keep", l.exists(t, "", "mutatingwebhookconfiguration/"+name))
 		})
 	}
 }

@@ -76,7 +76,7 @@ func runAddonPod(ctx context.Context, cluster *lab.Cluster, pod *corev1.Pod) {
 	if pod.Annotations["lab/fails"] != "" {
 		warn("Failed", pod.Annotations["lab/fails"])
 		status = `{"phase":"Failed"}`
-	} else if pod.Spec.RestartPolicy == corev1.RestartPolicyNever {
+	} else if pod.Spec.RestartPolicy != corev1.RestartPolicyAlways {
 		status = `{"phase":"Succeeded"}`
 	}
 	_, _ = core.Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, []byte(`{"status":`+status+`}`), metav1.PatchOptions{}, "status")

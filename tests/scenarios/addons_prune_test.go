@@ -44,18 +44,68 @@ func TestAddonsPrune(t *testing.T) {
 		})
 	}
 
-	t.Run("it leaves what has moved, been made anew, or come to own a claim", func(t *testing.T) {
+	t.Run("it leaves what has moved, been made anew, or is someone else's too", func(t *testing.T) {
+		l.Kubectl(t, "create", "configmap", "labelled", "--from-literal=precious=data")
 		l.write(t, "moved.yaml", addonConfigMap("moved", ""))
-		l.write(t, "others.yaml", addonConfigMap("anew", "")+addonCRD("Database", addonAnySchema)+"---\n{apiVersion: example.org/v1, kind: Database, metadata: {name: db}}")
-		l.apply(t, 0, "addons: [{name: from, pre: [moved.yaml, others.yaml], prune: true}]")
+		l.write(t, "filed.yaml", addonConfigMap("filed", ""))
+		l.write(t, "others.yaml", addonConfigMap("anew", "")+addonConfigMap("labelled, labels: {team: a}", "")+addonConfigMap("edited", "a: b")+
+			"---\n{apiVersion: v1, kind: ServiceAccount, metadata: {name: bare}}")
+		l.apply(t, 0, "addons: [{name: from, pre: [moved.yaml, filed.yaml, others.yaml], prune: true}]")
 		l.Kubectl(t, "delete", "configmap/anew")
-		l.open(t, "default", "anew")
-		l.Kubectl(t, "patch", "pvc/early", "--patch", fmt.Sprintf(
-			`{"metadata":{"ownerReferences":[{"apiVersion":"example.org/v1","kind":"Database","name":"db","uid":%q}]}}`, l.field(t, "default", "database/db", ".metadata.uid")))
-		l.apply(t, 0, "addons: [{name: from, prune: true}, {name: to, needs: from, pre: moved.yaml}]", "--only=from")
-		for _, object := range []string{"configmap/moved", "configmap/anew", "database/db"} {
-			assert.True(t, l.exists(t, "default", object), object)
+		l.Kubectl(t, "create", "configmap", "anew", "--from-literal=precious=data")
+		l.Kubectl(t, "patch", "configmap/edited", "--patch", `{"data":{"c":"d"}}`)
+		l.apply(t, 0, "addons: [{name: of-another-file, pre: filed.yaml, prune: true}]")
+		log := l.apply(t, 0, "addons: [{name: from, prune: true}, {name: to, needs: from, pre: moved.yaml}]", "--only=from").Stderr
+		assert.Contains(t, log, "since kubectl-create has written a part of it")
+		for _, name := range []string{"moved", "filed", "anew", "labelled"} {
+			assert.True(t, l.exists(t, "default", "configmap/"+name), name)
 		}
+		assert.False(t, l.exists(t, "default", "configmap/edited"))
+		assert.False(t, l.exists(t, "default", "serviceaccount/bare"))
+	})
+
+	t.Run("it leaves what owns a claim or a Namespace, at any remove", func(t *testing.T) {
+		l.write(t, "owners.yaml", addonConfigMap("database", "")+"---\n{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: tenant}}")
+		l.apply(t, 0, "addons: [{name: owners, pre: owners.yaml, prune: true}]")
+		l.open(t, "default", "between")
+		own := func(apiVersion, kind, name, owned string) {
+			l.Kubectl(t, "patch", owned, "--patch", fmt.Sprintf(`{"metadata":{"ownerReferences":[{"apiVersion":%q,"kind":%q,"name":%q,"uid":%q}]}}`,
+				apiVersion, kind, name, l.field(t, "default", kind+"/"+name, ".metadata.uid")))
+		}
+		own("v1", "ConfigMap", "database", "configmap/between")
+		own("v1", "ConfigMap", "between", "pvc/early")
+		own("rbac.authorization.k8s.io/v1", "ClusterRole", "tenant", "namespace/early")
+		l.applyInVain(t, "addons: [{name: owners, prune: true}]")
+	})
+
+	t.Run("it leaves a password that the chart makes only once", func(t *testing.T) {
+		l.chart(t, "once", addonConfigMap("once", "version: {{ .Values.version }} ")+`{{ if not (lookup "v1" "Secret" "default" "once") }}---
+{apiVersion: v1, kind: Secret, metadata: {name: once}, stringData: {password: {{ randAlpha 16 }} }}{{ end }}`)
+		const file = "addons: [{name: once, chart: {path: once, values: {version: %s}}, prune: true}]"
+		l.apply(t, 0, fmt.Sprintf(file, "one"))
+		password := l.field(t, "default", "secret/once", ".data.password")
+		assert.NotContains(t, l.diff(t, 0, fmt.Sprintf(file, "two")), "Secret")
+		l.apply(t, 0, fmt.Sprintf(file, "two"))
+		l.applyInVain(t, fmt.Sprintf(file, "two"))
+		assert.Equal(t, password, l.field(t, "default", "secret/once", ".data.password"))
+	})
+
+	t.Run("it leaves what a chart may have that cannot be rendered yet", func(t *testing.T) {
+		l.write(t, "handed.yaml", addonConfigMap("handed", ""))
+		l.write(t, "zone.yaml", addonConfigMap("zone", "name: north"))
+		l.apply(t, 0, "addons: [{name: giver, pre: handed.yaml, prune: true}]")
+		uid := l.field(t, "default", "configmap/handed", ".metadata.uid")
+		l.chart(t, "taker", addonConfigMap("handed", `zone: {{ (lookup "v1" "ConfigMap" "default" "zone").data.name }} `))
+		l.apply(t, 0, "addons: [{name: giver, pre: zone.yaml, prune: true}, {name: taker, needs: giver, chart: {path: taker, takeOwnership: true}}]")
+		assert.Equal(t, uid, l.field(t, "default", "configmap/handed", ".metadata.uid"))
+	})
+
+	t.Run("it removes what moved from the chart to a manifest, and then left", func(t *testing.T) {
+		const file = "addons: [{name: mover, chart: {path: controller, values: {extra: %t}}, post: [%s], prune: true}]"
+		l.apply(t, 0, fmt.Sprintf(file, true, ""))
+		l.apply(t, 0, fmt.Sprintf(file, false, l.write(t, "extra.yaml", addonConfigMap("mover-extra", "a: b"))))
+		l.apply(t, 0, fmt.Sprintf(file, false, ""))
+		assert.False(t, l.exists(t, "default", "configmap/mover-extra"))
 	})
 
 	t.Run("an add-on that fails keeps what its old pods may need", func(t *testing.T) {

@@ -15,7 +15,7 @@ const addonCuriousChart = `
 {{- $kept := lookup "v1" "Secret" .Release.Namespace "kept" }}
 apiVersion: v1
 kind: ConfigMap
-metadata: {name: curious}
+metadata: {name: curious, annotations: {order: {{ dict "a" 1 "b" 2 "c" 3 "d" 4 | keys | join "-" }} }}
 data:
 	zone: {{ (lookup "v1" "ConfigMap" .Release.Namespace "site").data.zone }}
 	monitors: {{ .Capabilities.APIVersions.Has "example.org/v1/Monitor" | quote }}
@@ -72,6 +72,7 @@ func TestAddonsWhatKubectlAndHelmAccept(t *testing.T) {
 		const file = "addons: [{name: curious, pre: site.yaml, chart: curious}]"
 		l.apply(t, 0, file)
 		assert.JSONEq(t, `{"zone":"north","monitors":"false"}`, l.field(t, "default", "configmap/curious", ".data"))
+		assert.Equal(t, "a-b-c-d", l.field(t, "default", "configmap/curious", ".metadata.annotations.order"))
 		password := l.field(t, "default", "secret/kept", ".data.password")
 		l.applyInVain(t, file)
 
@@ -98,6 +99,14 @@ func TestAddonsWhatKubectlAndHelmAccept(t *testing.T) {
 		l.apply(t, 0, file)
 		l.Kubectl(t, "get", "left/own", "right/own", "feature/left", "feature/right")
 		l.applyInVain(t, file)
+	})
+
+	t.Run("a hook that never ends is named, and not the clean-up after it", func(t *testing.T) {
+		const marks = "annotations: {helm.sh/hook: pre-install, helm.sh/hook-delete-policy: hook-succeeded}"
+		l.chart(t, "stuck", addonConfigMap("stuck, "+marks, "")+"---\n{apiVersion: v1, kind: Pod, metadata: {name: stuck, "+marks+"}, "+
+			"spec: {serviceAccountName: stuck, containers: [{name: a, image: localhost/a}]}}")
+		l.Kubectl(t, "create", "serviceaccount", "stuck")
+		assert.Contains(t, l.apply(t, 1, "addons: [{name: stuck, chart: stuck}]", "--timeout=6s").Stdout, "waiting for Pod default/stuck to complete")
 	})
 
 	t.Run("a policy does not deny the CRDs that come with it", func(t *testing.T) {

@@ -84,6 +84,34 @@ func TestAddonsOtherWriters(t *testing.T) {
 		assert.Equal(t, "small", l.field(t, "default", "configmap/theirs", ".data.size"))
 	})
 
+	t.Run("so is another release's", func(t *testing.T) {
+		l.chart(t, "unrelated", addonConfigMap("unrelated", "size: small"))
+		l.helm(t, "install", "unrelated", filepath.Join(l.dir, "unrelated"))
+		l.write(t, "theirs.yaml", addonConfigMap("unrelated", "size: large"))
+		assert.Contains(t, l.apply(t, 1, "addons: [{name: theirs, pre: theirs.yaml}]").Stdout, `conflict with "helm"`)
+	})
+
+	t.Run("an empty value that a person has filled stays, but not in silence", func(t *testing.T) {
+		l.write(t, "filled.yaml", addonConfigMap("filled", `allow: ""`))
+		const file = "addons: [{name: filled, pre: filled.yaml, forceConflicts: %t}]"
+		l.apply(t, 0, fmt.Sprintf(file, false))
+		l.Kubectl(t, "patch", "configmap/filled", "--patch", `{"data":{"allow":"everyone"}}`)
+		assert.Contains(t, l.applyInVain(t, fmt.Sprintf(file, false)).Stderr, ".data.allow of ConfigMap default/filled stays as kubectl-patch filled it")
+		l.apply(t, 0, fmt.Sprintf(file, true))
+		assert.Empty(t, l.field(t, "default", "configmap/filled", ".data.allow"))
+	})
+
+	t.Run("a key that leaves stringData leaves the Secret", func(t *testing.T) {
+		const secret, file = "{apiVersion: v1, kind: Secret, metadata: {name: keys}, stringData: {%s}}", "addons: [{name: keys, pre: keys.yaml}]"
+		l.write(t, "keys.yaml", fmt.Sprintf(secret, "kept: a, revoked: b"))
+		l.apply(t, 0, file)
+		l.write(t, "keys.yaml", fmt.Sprintf(secret, "kept: a"))
+		assert.Contains(t, l.diff(t, 0, file), "-  revoked: (hidden)")
+		l.apply(t, 0, file)
+		assert.JSONEq(t, `{"kept":"YQ=="}`, l.field(t, "default", "secret/keys", ".data"))
+		l.applyInVain(t, file)
+	})
+
 	t.Run("a CRD that Helm 3 or the chart's hook wrote can be changed", func(t *testing.T) {
 		for kind, manager := range map[string]string{"Helmed": "helm", "Hooked": "crd-installer"} {
 			l.Kubectl(t, "create", "--field-manager="+manager, "--filename", l.write(t, "crd.yaml", addonCRD(kind, addonAnySchema)))

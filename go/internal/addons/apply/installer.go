@@ -4,8 +4,10 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"sync"
 	"sync/atomic"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -114,16 +116,38 @@ func (in *installer) chart(ctx context.Context) error {
 	}
 	// Webhooks are probed only now, since a post-install hook may be what gives them their certificate.
 	in.applied = append(in.applied, slices.DeleteFunc(slices.Clone(outcome.Objects), func(object *unstructured.Unstructured) bool { return !isCalled(object) })...)
+	if err := in.await(ctx, in.findHookedWebhooks()); err != nil {
+		return err
+	}
 	if err := in.awaitCalled(ctx); err != nil {
 		return err
 	}
 	return in.awaitControllers(ctx, outcome.Objects)
 }
 
+// findHookedWebhooks returns the tasks that count as applied the webhooks that hooks have left in the cluster.
+func (in *installer) findHookedWebhooks() (tasks []cluster.Task) {
+	var mutex sync.Mutex
+	for _, hook := range in.addon.HookedWebhooks() {
+		tasks = append(tasks, cluster.Task{Object: hook.Key(), Goal: "to be read", Try: func(ctx context.Context) error {
+			live, err := in.client.Get(ctx, hook.GroupVersionKind(), "", hook.GetName())
+			if apierrors.IsNotFound(err) {
+				return nil
+			} else if err == nil {
+				mutex.Lock()
+				defer mutex.Unlock()
+				in.applied = append(in.applied, live)
+			}
+			return err
+		}})
+	}
+	return tasks
+}
+
 // released follows the writes of the chart's templates.
 func (in *installer) released(ctx context.Context, outcome release.Outcome) error {
 	in.note(outcome.Changed)
-	in.inventory.Add(plan.Templates, outcome.Objects)
+	in.inventory.Add(plan.Templates, slices.Concat(outcome.Objects, outcome.Found))
 	if outcome.Changed || in.inventory.IsNew() {
 		in.inventory.AddHistory(outcome.History)
 	}

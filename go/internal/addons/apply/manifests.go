@@ -13,7 +13,7 @@ import (
 )
 
 func (in *installer) writer(step plan.Step) *write.Writer {
-	writer := &write.Writer{Client: in.client, Addon: in.addon.Name, Manager: write.Manager, Force: in.addon.ForceConflicts, RunsHooks: in.addon.RunsHooks}
+	writer := &write.Writer{Client: in.client, Addon: in.addon.Name, Manager: write.Manager, Release: in.addon.ReleaseID(), Force: in.addon.ForceConflicts, RunsHooks: in.addon.RunsHooks}
 	if step.InChart() {
 		writer.Manager = write.HelmManager
 	}

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
-	"text/template"
 	"time"
 
 	"helm.sh/helm/v4/pkg/chart/common"
@@ -40,11 +40,15 @@ type Rendered struct {
 	LookedUp                             bool           // A template has called lookup.
 }
 
+// quotedValue is where the YAML parser repeats a value, which may be a password.
+var quotedValue = regexp.MustCompile(`(unknown anchor|invalid map key).*`)
+
 // Render renders a revision of the chart. After an error, the result has what needs no template.
 func (c *Chart) Render(ctx context.Context, target Target, revision Revision) (*Rendered, error) {
 	rendered, err := c.render(ctx, target, revision, time.Now)
 	if err != nil && !errors.As(err, new(*source.Error)) {
-		return rendered.Rendered, c.Path.Errorf("the chart %s does not render: %s", c.Path.Text, strings.Join(strings.Fields(err.Error()), " "))
+		cause := quotedValue.ReplaceAllString(strings.Join(strings.Fields(err.Error()), " "), "a value begins with * or {: pass it through quote")
+		return rendered.Rendered, c.Path.Errorf("the chart %s does not render: %s", c.Path.Text, cause)
 	}
 	return rendered.Rendered, err
 }
@@ -83,13 +87,15 @@ func (c *Chart) render(ctx context.Context, target Target, revision Revision, no
 	if err != nil {
 		return r, err
 	}
-	lookup := func(apiVersion, kind, namespace, name string) (map[string]any, error) {
+	functions := target.Functions()
+	functions["now"] = now
+	functions["lookup"] = func(apiVersion, kind, namespace, name string) (map[string]any, error) {
 		if r.LookedUp = true; target.Lookup == nil {
 			return map[string]any{}, nil
 		}
 		return target.Lookup(apiVersion, kind, namespace, name)
 	}
-	files, err := engine.Engine{CustomTemplateFuncs: template.FuncMap{"lookup": lookup, "now": now}}.RenderWithContext(ctx, loaded, scope)
+	files, err := engine.Engine{CustomTemplateFuncs: functions}.RenderWithContext(ctx, loaded, scope)
 	if err != nil {
 		return r, err
 	}

@@ -1,9 +1,11 @@
 package chart
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"sync"
+	"text/template"
 
 	"helm.sh/helm/v4/pkg/chart/common"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -40,6 +42,28 @@ func (t Target) Capabilities() *common.Capabilities {
 	capabilities.KubeVersion = t.Version
 	capabilities.APIVersions = slices.Compact(slices.Sorted(slices.Values(t.APIs)))
 	return capabilities
+}
+
+// Functions returns the template functions that replace Helm's. Its keys and values come in a random
+// order, which would look like a change.
+func (t Target) Functions() template.FuncMap {
+	return template.FuncMap{
+		"lookup": t.Lookup,
+		"keys": func(dictionaries ...map[string]any) []string {
+			keys := []string{}
+			for _, dictionary := range dictionaries {
+				keys = append(keys, slices.Sorted(maps.Keys(dictionary))...)
+			}
+			return keys
+		},
+		"values": func(dictionary map[string]any) []any {
+			values := []any{}
+			for _, key := range slices.Sorted(maps.Keys(dictionary)) {
+				values = append(values, dictionary[key])
+			}
+			return values
+		},
+	}
 }
 
 // builtInKinds lists the stable kinds of Kubernetes as apps/v1/Deployment. A cluster tells a chart

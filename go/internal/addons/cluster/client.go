@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/restmapper"
 	"k8s.io/client-go/tools/clientcmd"
@@ -32,7 +33,8 @@ const requestTimeout = 40 * time.Second
 // Client is a connection to a cluster. It is also what Helm calls a RESTClientGetter.
 type Client struct {
 	kubernetes.Interface
-	Dynamic dynamic.Interface
+	Dynamic  dynamic.Interface
+	Metadata metadata.Interface
 	// Close ends every request for good, even those of Helm and of discovery, which take no context.
 	Close context.CancelFunc
 
@@ -68,6 +70,9 @@ func Connect(kubeconfig, kubeContext string) (*Client, error) {
 		return nil, err
 	}
 	if c.Dynamic, err = dynamic.NewForConfig(c.config); err != nil {
+		return nil, err
+	}
+	if c.Metadata, err = metadata.NewForConfig(c.config); err != nil {
 		return nil, err
 	}
 	c.discovery = memory.NewMemCacheClient(c.Discovery())

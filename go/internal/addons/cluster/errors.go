@@ -79,7 +79,7 @@ func classifyStatus(status metav1.Status) Outlook {
 		return Lasting
 	case says("failed calling webhook", "conversion webhook for"), apierrors.HasStatusCause(err, "NamespaceTerminating"):
 		return Passing
-	case code == http.StatusUnauthorized, code == http.StatusForbidden:
+	case says("failed to convert new object"), code == http.StatusUnauthorized, code == http.StatusForbidden:
 		return Doubtful
 	case code == http.StatusNotFound, code == http.StatusConflict, code == http.StatusTooManyRequests:
 		return Passing

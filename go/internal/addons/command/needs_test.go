@@ -40,6 +40,8 @@ func TestNeedsAtOneRemove(t *testing.T) {
 			object("apps/v1", "StatefulSet", "db", "spec: {volumeClaimTemplates: [{spec: {storageClassName: fast}}]}"), class, "StorageClass fast"},
 		"an ephemeral volume's StorageClass": {
 			mounting("ephemeral: {volumeClaimTemplate: {spec: {storageClassName: fast}}}"), class, "StorageClass fast"},
+		"a StorageClass in the old annotation": {
+			strings.Replace(claim(""), "{name: data}", "{name: data, annotations: {volume.beta.kubernetes.io/storage-class: fast}}", 1), class, "StorageClass fast"},
 		"a claim's volume": {claim("volumeName: disk"), object("v1", "PersistentVolume", "disk", ""), "PersistentVolume disk"},
 		"a StorageClass's driver": {
 			claim("storageClassName: fast") + class, object("storage.k8s.io/v1", "CSIDriver", "disks.example.org", ""), "CSIDriver disks.example.org"},
@@ -110,4 +112,10 @@ func TestAWebhookThatMustAdmitItsOwnPodsIsPointedOut(t *testing.T) {
 		assert.Zero(t, code, stderr)
 		assert.Equal(t, warns, strings.Contains(stderr, "matches the pods of Deployment default/guard"), hook)
 	}
+}
+
+func TestAWorkloadWithoutPodsWaitsForNothing(t *testing.T) {
+	code, stderr := planWith(t, "{name: a, chart: chart, post: late.yaml}",
+		strings.Replace(pod("containers: [{}], runtimeClassName: gvisor"), "spec: {", "spec: {replicas: 0, ", 1), object("node.k8s.io/v1", "RuntimeClass", "gvisor", ""))
+	assert.Zero(t, code, stderr)
 }

@@ -272,3 +272,16 @@ func TestOnlyNarrowsThePlanAndKeepsItsOrder(t *testing.T) {
 		assert.Equal(t, want, strings.Join(got, " "), flags)
 	}
 }
+
+func TestAnUnquotedPasswordIsNotRepeated(t *testing.T) {
+	for _, password := range []string{"*hunter", "{{hunter}}"} {
+		workspace(t, map[string]string{
+			"f":                      "addons: [{name: a, chart: {path: chart, values: {password: '" + password + "'}}}]",
+			"chart/templates/t.yaml": "kind: Secret\nstringData:\n  password: {{ .Values.password }}",
+		})
+		code, _, stderr := run(t, "plan", "f")
+		assert.Equal(t, 2, code)
+		assert.Regexp(t, "t.yaml.*pass it through quote", stderr)
+		assert.NotContains(t, stderr, "hunter")
+	}
+}

@@ -49,7 +49,7 @@ type differ struct {
 }
 
 func (d *differ) writer(manager string) *write.Writer {
-	return &write.Writer{Client: d.client, Addon: d.addon.Name, Manager: manager, Force: d.addon.ForceConflicts, RunsHooks: d.addon.RunsHooks}
+	return &write.Writer{Client: d.client, Addon: d.addon.Name, Manager: manager, Release: d.addon.ReleaseID(), Force: d.addon.ForceConflicts, RunsHooks: d.addon.RunsHooks}
 }
 
 func (d *differ) compareAddon(ctx context.Context) error {
@@ -110,7 +110,9 @@ func (d *differ) compareManifests(ctx context.Context, step plan.Step) error {
 func (d *differ) compareChart(ctx context.Context, had *inventory.Inventory) error {
 	writer := d.writer(write.HelmManager)
 	d.compare(ctx, writer, d.addon.Steps[plan.CRDs])
-	next, history, err := (&release.Release{Writer: writer, Chart: d.addon.Release}).Next(ctx, d.addon.EarlierAPIs())
+	coming := &release.Release{Writer: writer, Chart: d.addon.Release}
+	next, history, err := coming.Next(ctx, d.addon.EarlierAPIs())
+	had.Add(plan.Templates, coming.Found())
 	had.AddHistory(history)
 	if err != nil && d.addon.Unrendered && len(d.changed) > 0 {
 		d.result.Unchecked = fmt.Sprintf("%v; it may look up what an earlier step would bring", err)
@@ -135,10 +137,15 @@ func (d *differ) compareChart(ctx context.Context, had *inventory.Inventory) err
 	if release.IsUpgrade(history) {
 		d.result.Release = "upgrade"
 	}
-	for _, hook := range slices.Concat(next.PreHooks, next.PostHooks) {
-		d.result.Hooks = append(d.result.Hooks, d.plan.Place(hook.Key(), d.addon).String())
-	}
 	d.compare(ctx, writer, templates)
+	for _, hook := range slices.Concat(next.PreHooks, next.PostHooks) {
+		hook.SetNamespace(d.plan.Place(hook.Key(), d.addon).Namespace)
+		d.result.Hooks = append(d.result.Hooks, hook.Key().String())
+		// One that exists is deleted before it runs, which no dry run can show.
+		if change := d.compareObject(ctx, writer, hook, nil); change != nil && change.Action == Create && change.Error != "" {
+			d.result.Changes = append(d.result.Changes, *change)
+		}
+	}
 	return nil
 }
 
@@ -211,8 +218,15 @@ func (d *differ) excuse(object *manifest.Object, step []*manifest.Object, err er
 		return "its CRD is applied first"
 	case write.PolicyBehind(err, step) != nil:
 		return "a policy that is applied with it denies it now"
-	case len(d.changed) > 0 && cluster.Classify(err) != cluster.Lasting && !errors.As(err, new(net.Error)):
+	case len(d.changed) > 0 && mayBeMended(err):
 		return fmt.Sprintf("an earlier change may mend this: %v", err)
 	}
 	return ""
+}
+
+// mayBeMended is true of an unknown custom kind, a webhook that does not answer, and a pod whose
+// ServiceAccount or class is missing.
+func mayBeMended(err error) bool {
+	outlook := cluster.Classify(err)
+	return outlook == cluster.Passing && !errors.As(err, new(net.Error)) || outlook == cluster.Doubtful && apierrors.IsForbidden(err)
 }

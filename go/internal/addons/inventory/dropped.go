@@ -4,8 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"helm.sh/helm/v4/pkg/kube"
-	corev1 "k8s.io/api/core/v1"
+	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -39,11 +38,9 @@ func (in *Inventory) Dropped(ctx context.Context, chosen func(manifest.Key, Sour
 	for i, key := range keys {
 		tasks[i] = cluster.Task{Object: key, Goal: "to be read", Try: func(ctx context.Context) error {
 			live, err := in.get(ctx, key)
-			if err != nil || live == nil || in.isWanted(live) || !in.isOurs(live, in.entries[key]) {
-				return err
+			if live != nil && !in.isWanted(live) && in.isOurs(live, in.entries[key]) {
+				found[i] = Dropped{Unstructured: live, Source: in.entries[key]}
 			}
-			kept, err := in.whyKept(ctx, live)
-			found[i] = Dropped{live, in.entries[key], kept}
 			return err
 		}}
 	}
@@ -58,7 +55,7 @@ func (in *Inventory) Dropped(ctx context.Context, chosen func(manifest.Key, Sour
 			dropped = append(dropped, one)
 		}
 	}
-	return dropped, nil
+	return dropped, in.markKept(ctx, dropped)
 }
 
 // get returns nil for an object that is gone, alone or with its kind.
@@ -81,32 +78,20 @@ func (in *Inventory) isWanted(live *unstructured.Unstructured) bool {
 // isOurs is false for an object that another has since taken over, or made anew under the same name.
 func (in *Inventory) isOurs(live *unstructured.Unstructured, source Source) bool {
 	if source.Release != "" {
-		return release.Owns(in.addon.Namespace, source.Release, live)
+		isHook := live.GetAnnotations()[releasev1.HookAnnotation] != "" && isManagedBy(live, write.HelmManager)
+		_, recorded := in.entries[manifest.KeyOf(live)]
+		return isHook && recorded || release.Owns(in.addon.Namespace, source.Release, live)
 	}
-	return isManagedBy(live, write.Manager) && !release.IsReleased(live)
+	// One with nothing but a name, as a ServiceAccount may be, has no manager at all.
+	if len(live.GetManagedFields()) == 0 {
+		return source.Step != ""
+	}
+	// An object that has moved from the add-on's chart to its manifests keeps Helm's marks.
+	return isManagedBy(live, write.Manager) && slices.Contains([]string{"", in.addon.ReleaseID()}, manifest.ReleaseOf(live))
 }
 
 func isManagedBy(live *unstructured.Unstructured, manager string) bool {
 	return slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == manager })
-}
-
-func (in *Inventory) whyKept(ctx context.Context, live *unstructured.Unstructured) (string, error) {
-	kind := manifest.KeyOf(live).GroupKind
-	switch {
-	case live.GetAnnotations()[kube.ResourcePolicyAnno] == kube.KeepPolicy:
-		return "its resource-policy is keep", nil
-	case slices.Contains([]schema.GroupKind{manifest.CRD, manifest.Namespace, manifest.Claim, manifest.Volume, {Kind: "Node"}}, kind):
-		return "data would go with it", nil
-	case manifest.IsBuiltIn(kind.Group) && kind.Kind != "StatefulSet":
-		return "", nil
-	}
-	claims, err := in.client.CoreV1().PersistentVolumeClaims(live.GetNamespace()).List(ctx, metav1.ListOptions{})
-	if err == nil && slices.ContainsFunc(claims.Items, func(claim corev1.PersistentVolumeClaim) bool {
-		return slices.ContainsFunc(claim.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == live.GetUID() })
-	}) {
-		return "its volume claims would go with it", nil
-	}
-	return "", err
 }
 
 // Delete deletes an object, unless it has been made anew. It does not wait for finalizers.
@@ -152,11 +137,10 @@ func (in *Inventory) DroppedCallers(ctx context.Context) (dropped []Dropped, err
 			if !ours || in.isWanted(&live) || live.GetDeletionTimestamp() != nil {
 				continue
 			}
-			kept, _ := in.whyKept(ctx, &live) // It sends no request for these kinds.
-			dropped = append(dropped, Dropped{&live, source, kept})
+			dropped = append(dropped, Dropped{Unstructured: &live, Source: source})
 		}
 	}
-	return dropped, nil
+	return dropped, in.markKept(ctx, dropped)
 }
 
 // sourceOfCaller gives no step to a manifest's object that is in no inventory, and calls one of the

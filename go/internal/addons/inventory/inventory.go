@@ -25,6 +25,8 @@ import (
 const (
 	// dataKey has the format's number in it, so that another format can lie beside it.
 	dataKey = "objects-1.json"
+	// label marks the inventories among the ConfigMaps.
+	label = "slipway-addons/inventory"
 	// maxSize leaves room in the ConfigMap's 1 MiB.
 	maxSize = 1000 << 10
 )
@@ -77,20 +79,26 @@ func Read(ctx context.Context, client *cluster.Client, p *plan.Plan, addon *plan
 		} else if err != nil {
 			return err
 		}
-		var entries []entry
 		in.stored = cmp.Or(record.Data[dataKey], "[]")
-		if err := json.Unmarshal([]byte(in.stored), &entries); err != nil {
+		if err := decode(in.stored, in.entries); err != nil {
 			return fmt.Errorf("it is no list of objects (%w): delete it, and prune by hand what the add-on has dropped", err)
-		}
-		for _, e := range entries {
-			in.entries[manifest.Key{GroupKind: schema.GroupKind{Group: e.Group, Kind: e.Kind}, Namespace: e.Namespace, Name: e.Name}] = e.Source
 		}
 		return nil
 	}})
 	in.isNew = !in.IsStored()
 	in.Add(plan.Pre, manifest.Contents(addon.Steps[plan.Pre]))
 	in.Add(plan.Post, manifest.Contents(addon.Steps[plan.Post]))
+	in.Add(plan.PostHooks, manifest.Contents(addon.HookedWebhooks()))
 	return in, err
+}
+
+func decode(stored string, into map[manifest.Key]Source) error {
+	var entries []entry
+	err := json.Unmarshal([]byte(stored), &entries)
+	for _, e := range entries {
+		into[manifest.Key{GroupKind: schema.GroupKind{Group: e.Group, Kind: e.Kind}, Namespace: e.Namespace, Name: e.Name}] = e.Source
+	}
+	return err
 }
 
 // key has the add-on's namespace in it, since two files may each have an add-on of one name.
@@ -153,7 +161,7 @@ func (in *Inventory) Save(ctx context.Context) error {
 		return nil
 	}
 	key := in.key()
-	record := applycorev1.ConfigMap(key.Name, key.Namespace).WithData(map[string]string{dataKey: string(encoded)})
+	record := applycorev1.ConfigMap(key.Name, key.Namespace).WithLabels(map[string]string{label: "true"}).WithData(map[string]string{dataKey: string(encoded)})
 	return cluster.Await(ctx, in.addon.Name, cluster.Task{Object: key, Goal: "to be written", Try: func(ctx context.Context) error {
 		_, err := in.client.CoreV1().ConfigMaps(key.Namespace).Apply(ctx, record, metav1.ApplyOptions{FieldManager: write.Manager, Force: true})
 		if err == nil {

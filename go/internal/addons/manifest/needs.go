@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
@@ -34,7 +35,7 @@ func (o *Object) Requires() []Reference {
 	spec := o.Object["spec"]
 	switch o.Key().GroupKind.String() {
 	case Claim.String():
-		s.claim(spec, []string{"spec"})
+		s.claim(o.Object, []string{"spec"})
 	case Volume.String():
 		s.add(csiDriver, Text(spec, "csi", "driver"), Certain, []string{"spec.csi.driver"})
 	case StorageClass.String():
@@ -116,11 +117,15 @@ func (o *Object) Mentions(name string) bool {
 	return in(o.Object)
 }
 
-func (s *scanner) claim(spec any, path []string) {
+func (s *scanner) claim(claim any, path []string) {
+	spec := Field(claim, "spec")
 	if spec == nil {
 		return
 	}
-	class := Field(spec, "storageClassName")
+	class := Field(claim, "metadata", "annotations", corev1.BetaStorageClassAnnotation)
+	if class == nil {
+		class = Field(spec, "storageClassName")
+	}
 	switch volume := Text(spec, "volumeName"); {
 	case volume != "":
 		s.add(Volume, volume, Certain, append(path, "volumeName"))

@@ -50,6 +50,21 @@ func Portable(object *unstructured.Unstructured) *unstructured.Unstructured {
 	return object
 }
 
+// The annotations by which Helm knows an object for a release's. A hook has neither.
+const (
+	ReleaseName      = "meta.helm.sh/release-name"
+	ReleaseNamespace = "meta.helm.sh/release-namespace"
+)
+
+// ReleaseOf returns the release that has marked an object, as namespace/name, or "".
+func ReleaseOf(live *unstructured.Unstructured) string {
+	annotations := live.GetAnnotations()
+	if annotations[ReleaseName] == "" {
+		return ""
+	}
+	return annotations[ReleaseNamespace] + "/" + annotations[ReleaseName]
+}
+
 // Contents returns the objects without their places.
 func Contents(objects []*Object) []*unstructured.Unstructured {
 	list := make([]*unstructured.Unstructured, len(objects))

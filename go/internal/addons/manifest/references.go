@@ -31,7 +31,7 @@ type Reference struct {
 // References returns the objects without which this one cannot work. Those that it does not place
 // are taken to be in its own namespace, or else in the given one.
 func (o *Object) References(namespace string) []Reference {
-	if o.ReadsLater() {
+	if o.ReadsLater() || IsWorkload(o.Key().GroupKind) && fmt.Sprint(Field(o.Object, "spec", "replicas")) == "0" {
 		return nil
 	}
 	s := &scanner{namespace: cmp.Or(o.GetNamespace(), namespace), guess: !IsBuiltIn(o.Key().Group)}
@@ -42,7 +42,7 @@ func (o *Object) References(namespace string) []Reference {
 	}
 	if IsWorkload(o.Key().GroupKind) {
 		for _, claim := range List(o.Object, "spec", "volumeClaimTemplates") {
-			s.claim(Field(claim, "spec"), []string{"spec.volumeClaimTemplates"})
+			s.claim(claim, []string{"spec.volumeClaimTemplates"})
 		}
 	}
 	made := o.Produces()
@@ -181,7 +181,7 @@ func (s *scanner) podSpec(spec map[string]any, path []string) {
 		need(Claim, "volumes", volume, "persistentVolumeClaim", "claimName")
 		need(schema.GroupKind{Group: "secrets-store.csi.x-k8s.io", Kind: "SecretProviderClass"}, "volumes", volume, "csi", "volumeAttributes", "secretProviderClass")
 		s.driver(Text(volume, "csi", "driver"), append(path, "volumes"))
-		s.claim(Field(volume, "ephemeral", "volumeClaimTemplate", "spec"), append(path, "volumes"))
+		s.claim(Field(volume, "ephemeral", "volumeClaimTemplate"), append(path, "volumes"))
 		for _, projected := range List(volume, "projected", "sources") {
 			need(ConfigMap, "volumes", projected, "configMap", "name")
 			need(Secret, "volumes", projected, "secret", "name")

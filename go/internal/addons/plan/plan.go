@@ -143,6 +143,31 @@ func (d *Draft) check(ctx context.Context, target chart.Target, mayNotRender boo
 	return p, nil
 }
 
+// ReleaseID returns the add-on's release as namespace/name, or the one that it would have by default.
+func (a *Addon) ReleaseID() string {
+	if a.Chart == nil {
+		return a.Namespace + "/" + a.Name
+	}
+	return a.Namespace + "/" + a.Chart.Release
+}
+
+// HookedWebhooks returns the webhook configurations among the hooks of the add-on's chart.
+func (a *Addon) HookedWebhooks() []*manifest.Object {
+	return slices.DeleteFunc(slices.Concat(a.Steps[PreHooks], a.Steps[PostHooks]), func(hook *manifest.Object) bool {
+		return !manifest.IsWebhook(hook.Key().GroupKind)
+	})
+}
+
+// UnrenderedBeside returns some other add-on whose chart's objects are not known, or nil.
+func (p *Plan) UnrenderedBeside(addon *Addon) *Addon {
+	for _, other := range p.everything {
+		if other != addon && other.Unrendered {
+			return other
+		}
+	}
+	return nil
+}
+
 // Has reports whether some add-on brings an object. Without its CRD, the plan cannot know that a kind has
 // no namespace, so a key without one matches any.
 func (p *Plan) Has(key manifest.Key) bool {

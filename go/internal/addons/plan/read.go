@@ -113,7 +113,7 @@ func (a *Addon) render(ctx context.Context, target chart.Target, mayNotRender bo
 	case mayNotRender && rendered.Values != nil:
 		a.Unrendered = true
 	case target.Lookup == nil && a.Release.AsksForAPIs():
-		return a.Chart.Path.Errorf("%s; if it wants an API that the cluster has, list that under apiVersions", strings.TrimPrefix(err.Error(), a.Chart.Path.Position.String()+": "))
+		return a.Chart.Path.Errorf("%s; if it wants an API that the cluster has, list that under apiVersions", strings.TrimPrefix(err.Error(), a.Chart.Path.String()+": "))
 	default:
 		return err
 	}

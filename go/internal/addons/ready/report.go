@@ -38,7 +38,7 @@ func hasSameStatus(a, b *unstructured.Unstructured) bool {
 
 // unreadyWords are what operators put in status.phase or status.state while there is work left.
 var unreadyWords = []string{
-	"connecting", "creating", "deploying", "error", "failed", "failure", "initializing", "inprogress", "installing",
+	"connecting", "creating", "degraded", "deploying", "error", "failed", "failure", "initializing", "inprogress", "installing",
 	"notready", "pending", "progressing", "provisioning", "reconcilefailed", "reconciling", "starting", "updating", "upgrading",
 }
 

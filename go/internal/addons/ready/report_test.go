@@ -38,7 +38,7 @@ func TestPatienceGrowsWithTheSignsOfAController(t *testing.T) {
 func TestAnUnreadyStatusAlwaysHasAReason(t *testing.T) {
 	for status, want := range map[string]string{
 		"state: ready":                                 "",
-		"phase: Degraded-but-fine":                     "",
+		"phase: Rebalanced":                            "",
 		"state: notReady":                              "its state is notReady",
 		"phase: In Progress, message: 1 of 3":          "its phase is In Progress: 1 of 3",
 		"conditions: [{type: Ready, status: 'False'}]": "Ready",

@@ -28,6 +28,8 @@ type patientClient struct {
 	ctx     context.Context
 	release *Release
 	outcome *Outcome
+
+	hookFailed bool
 }
 
 // Build leaves validation to the API server, which is as strict and spares the download of its schemas.
@@ -79,7 +81,7 @@ func (c *patientClient) GetWaiter(kube.WaitStrategy) (kube.Waiter, error) { retu
 
 // Wait leaves out APIServices, to which a post-install hook may be the one to give a certificate.
 func (c *patientClient) Wait(resources kube.ResourceList, _ time.Duration) error {
-	c.outcome.Objects = objectsOf(resources)
+	c.outcome.Objects, c.outcome.Found = objectsOf(resources), c.release.Found()
 	if err := c.release.Applied(c.ctx, *c.outcome); err != nil {
 		return err
 	}
@@ -110,6 +112,7 @@ func (c *patientClient) WatchUntilReady(resources kube.ResourceList, _ time.Dura
 		}
 	}
 	err := cluster.Await(c.ctx, c.release.Addon, tasks...)
+	c.hookFailed = err != nil
 	// The hook's delete policy may remove it, and with it the way to its pods.
 	if failure := new(cluster.Failure); errors.As(err, &failure) {
 		failure.Events = c.release.Client.LastEvents(c.ctx, failure.Object)
@@ -118,6 +121,10 @@ func (c *patientClient) WatchUntilReady(resources kube.ResourceList, _ time.Dura
 }
 
 func (c *patientClient) WaitForDelete(resources kube.ResourceList, _ time.Duration) error {
+	// Helm cleans up after a failed hook, and would report a failure of that in place of the hook's.
+	if c.hookFailed {
+		return nil
+	}
 	var tasks []cluster.Task
 	for _, object := range objectsOf(resources) {
 		if object.GetName() == "" {

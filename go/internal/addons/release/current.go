@@ -31,7 +31,7 @@ func (r *Release) Next(ctx context.Context, apis []string) (*chart.Rendered, []*
 	if err != nil {
 		return nil, nil, err
 	}
-	target, err := Target(ctx, ctx, r.Client)
+	target, err := r.target(ctx)
 	if err != nil {
 		return nil, nil, err
 	}

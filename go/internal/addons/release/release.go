@@ -6,7 +6,6 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
-	"text/template"
 
 	"helm.sh/helm/v4/pkg/action"
 	"helm.sh/helm/v4/pkg/kube"
@@ -34,12 +33,15 @@ type Release struct {
 	Applied func(context.Context, Outcome) error
 	// Awaits reports whether an object's status matters.
 	Awaits func(*unstructured.Unstructured) bool
+
+	found map[manifest.Key]*unstructured.Unstructured
 }
 
 // Outcome is what became of a release.
 type Outcome struct {
 	Changed bool                         // Something was written.
 	Objects []*unstructured.Unstructured // Of the deployed revision, without hooks.
+	Found   []*unstructured.Unstructured // See Release.Found.
 	History []*releasev1.Release         // The revisions before this run.
 }
 
@@ -78,11 +80,11 @@ func (r *Release) attempt(ctx context.Context, outcome *Outcome) error {
 		return err
 	}
 	outcome.History = history
-	target, err := Target(ctx, ctx, r.Client)
+	target, err := r.target(ctx)
 	if err != nil {
 		return err
 	}
-	config.Capabilities, config.CustomTemplateFuncs = target.Capabilities(), template.FuncMap{"lookup": target.Lookup}
+	config.Capabilities, config.CustomTemplateFuncs = target.Capabilities(), target.Functions()
 	if resources, current, err := r.current(ctx, config, history, target); err != nil {
 		return err
 	} else if current {

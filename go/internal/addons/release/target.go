@@ -3,11 +3,14 @@ package release
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 
 	"helm.sh/helm/v4/pkg/chart/common"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
@@ -41,6 +44,25 @@ func Target(ctx, asking context.Context, client *cluster.Client) (target chart.T
 	}
 	return target, nil
 }
+
+// target also notes what Found returns.
+func (r *Release) target(ctx context.Context) (chart.Target, error) {
+	target, err := Target(ctx, ctx, r.Client)
+	r.found = map[manifest.Key]*unstructured.Unstructured{}
+	lookup := target.Lookup
+	target.Lookup = func(apiVersion, kind, namespace, name string) (map[string]any, error) {
+		found, err := lookup(apiVersion, kind, namespace, name)
+		if object := (&unstructured.Unstructured{Object: found}); Owns(r.Chart.Namespace, r.Chart.Release, object) {
+			r.found[manifest.KeyOf(object)] = object
+		}
+		return found, err
+	}
+	return target, err
+}
+
+// Found returns the release's own objects that the chart has looked up by name. A chart that makes its
+// password only while there is none still needs that Secret.
+func (r *Release) Found() []*unstructured.Unstructured { return slices.Collect(maps.Values(r.found)) }
 
 func lookUp(ctx context.Context, client *cluster.Client, kind schema.GroupVersionKind, key manifest.Key) (map[string]any, error) {
 	var found runtime.Unstructured

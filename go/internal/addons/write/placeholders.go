@@ -3,12 +3,16 @@ package write
 import (
 	"bytes"
 	"encoding/base64"
+	"log/slog"
 	"reflect"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"slipway/internal/addons/cluster"
+	"slipway/internal/addons/manifest"
 )
 
 // leaveFilledPlaceholders removes from an object the empty fields that another manager has filled in.
@@ -17,7 +21,7 @@ func (w *Writer) leaveFilledPlaceholders(object, live *unstructured.Unstructured
 		if w.isOwn(entry) || entry.Subresource == "status" {
 			continue
 		}
-		mayEmpty := w.Force || w.isInstaller(entry)
+		mayEmpty := w.Force || w.installerOf(live)(entry)
 		theirs := fieldsOf([]metav1.ManagedFieldsEntry{entry}, func(metav1.ManagedFieldsEntry) bool { return true })
 		theirs.Leaves().Iterate(func(path fieldpath.Path) {
 			filled, _ := valueAt(live.Object, path)
@@ -29,9 +33,20 @@ func (w *Writer) leaveFilledPlaceholders(object, live *unstructured.Unstructured
 				return
 			}
 			if isMeantToBeFilled(object, path, stated) || isEmpty(stated) && !mayEmpty {
-				without(object.Object, path)
+				withoutPlaceholder(object, path)
+				if isPerson(entry) && !isMeantToBeFilled(object, path, stated) {
+					cluster.Logf(slog.LevelWarn, w.Addon, "%s of %s stays as %s filled it: set forceConflicts to empty it", path, manifest.KeyOf(live), entry.Manager)
+				}
 			}
 		})
+	}
+}
+
+// withoutPlaceholder also removes the maps that held nothing else, or we would come to own those.
+func withoutPlaceholder(object *unstructured.Unstructured, path fieldpath.Path) {
+	without(object.Object, path)
+	if holder, _ := valueAt(object.Object, path[:len(path)-1]); reflect.DeepEqual(holder, map[string]any{}) {
+		withoutPlaceholder(object, path[:len(path)-1])
 	}
 }
 
@@ -47,6 +62,25 @@ func isMeantToBeFilled(object *unstructured.Unstructured, path fieldpath.Path, s
 	default:
 		return *name == "rules" && object.Object["aggregationRule"] != nil
 	}
+}
+
+// Coauthor names a program that has written a part of an object that its manifest did not have, if any.
+// Labels, a status, a scale, a person's edit and a filled placeholder do not count.
+func Coauthor(live *unstructured.Unstructured) (manager string) {
+	w := &Writer{Manager: Manager}
+	ours := fieldsOf(live.GetManagedFields(), w.isOwn)
+	for _, entry := range live.GetManagedFields() {
+		if entry.Subresource != "" || isPerson(entry) {
+			continue
+		}
+		theirs := fieldsOf([]metav1.ManagedFieldsEntry{entry}, func(metav1.ManagedFieldsEntry) bool { return true })
+		theirs.Leaves().Difference(ours).Iterate(func(path fieldpath.Path) {
+			if top := path[:1].String(); top != ".metadata" && top != ".status" && !isMeantToBeFilled(live, path, nil) {
+				manager = entry.Manager
+			}
+		})
+	}
+	return manager
 }
 
 func isEmpty(value any) bool {

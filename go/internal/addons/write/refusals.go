@@ -1,15 +1,10 @@
 package write
 
 import (
-	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"regexp"
 	"slices"
-
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"slipway/internal/addons/cluster"
 	"slipway/internal/addons/manifest"
@@ -51,21 +46,4 @@ func contains(live, stated any) bool {
 		return slices.EqualFunc(manifest.List(live), stated, contains)
 	}
 	return fmt.Sprint(live) == fmt.Sprint(stated) || live == nil && (isEmpty(stated) || stated == false)
-}
-
-// withoutSecrets keeps the API server from quoting a Secret's value, as it does one that is not text.
-func withoutSecrets(err error, object *unstructured.Unstructured) error {
-	var refusal *apierrors.StatusError
-	if manifest.KeyOf(object).GroupKind != manifest.Secret || !errors.As(err, &refusal) {
-		return err
-	}
-	for _, field := range []string{"data", "stringData"} {
-		values, _ := object.Object[field].(map[string]any)
-		for _, key := range slices.Sorted(maps.Keys(values)) {
-			if _, isText := values[key].(string); !isText && values[key] != nil {
-				return fmt.Errorf("the value of %s.%s is not text: put it in quotes", field, key)
-			}
-		}
-	}
-	return err
 }

@@ -37,15 +37,27 @@ var installers = []string{
 	"kube-webhook-certgen", // The hook of ingress-nginx and kube-prometheus-stack.
 }
 
-func (w *Writer) isInstaller(entry metav1.ManagedFieldsEntry) bool {
-	return !w.isOwn(entry) && entry.Subresource == "" && slices.Contains(installers, entry.Manager)
+// installerOf returns the test for the managers of an object that we succeed. Helm is none in another release's.
+func (w *Writer) installerOf(live *unstructured.Unstructured) func(metav1.ManagedFieldsEntry) bool {
+	release := manifest.ReleaseOf(live)
+	isForeign := w.Manager != HelmManager && release != "" && release != w.Release
+	return func(entry metav1.ManagedFieldsEntry) bool {
+		if isForeign && entry.Manager == HelmManager {
+			return false
+		}
+		return !w.isOwn(entry) && entry.Subresource == "" && slices.Contains(installers, entry.Manager)
+	}
 }
 
-// mayBeHook takes a program that has updated a CRD for the chart's own hook. kubectl's other managers
-// stand for a person's edit.
+// isPerson reports whether a manager stands for someone's edit, as kubectl-edit or kubectl-rollout does.
+func isPerson(entry metav1.ManagedFieldsEntry) bool {
+	return strings.HasPrefix(entry.Manager, "kubectl-") && !slices.Contains(installers, entry.Manager)
+}
+
+// mayBeHook takes a program that has updated a CRD for the chart's own hook.
 func (w *Writer) mayBeHook(entry metav1.ManagedFieldsEntry, live *unstructured.Unstructured) bool {
 	return w.RunsHooks && manifest.KeyOf(live).GroupKind == manifest.CRD &&
-		entry.Operation == metav1.ManagedFieldsOperationUpdate && !strings.HasPrefix(entry.Manager, "kubectl-")
+		entry.Operation == metav1.ManagedFieldsOperationUpdate && !isPerson(entry)
 }
 
 // mayForce reports whether an error is a conflict only over fields that are ours to take.
@@ -58,7 +70,7 @@ func (w *Writer) mayForce(err error, live *unstructured.Unstructured) bool {
 		return slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
 			return strings.HasPrefix(conflict.Message, fmt.Sprintf("conflict with %q", entry.Manager)) &&
 				!strings.Contains(conflict.Message, " with subresource ") &&
-				(w.isInstaller(entry) || w.mayBeHook(entry, live))
+				(w.installerOf(live)(entry) || w.mayBeHook(entry, live))
 		})
 	}
 	return w.Force || !slices.ContainsFunc(status.Status().Details.Causes, func(conflict metav1.StatusCause) bool { return !yields(conflict) })
@@ -78,7 +90,7 @@ func (w *Writer) succeeded(live *unstructured.Unstructured) ([]metav1.ManagedFie
 	var entries []metav1.ManagedFieldsEntry
 	ours := fieldsOf(object.GetManagedFields(), w.isOwn)
 	for _, entry := range object.GetManagedFields() {
-		theirs := fieldsOf([]metav1.ManagedFieldsEntry{entry}, w.isInstaller)
+		theirs := fieldsOf([]metav1.ManagedFieldsEntry{entry}, w.installerOf(live))
 		if !theirs.Intersection(ours).Empty() {
 			left := theirs.Difference(ours)
 			if left.Empty() {
@@ -98,7 +110,7 @@ func (w *Writer) succeeded(live *unstructured.Unstructured) ([]metav1.ManagedFie
 
 // takeOver comes only before a write, so a hook that applies the same CRD at each upgrade causes none.
 func (w *Writer) takeOver(ctx context.Context, t *trial) error {
-	if t.live == nil || !slices.ContainsFunc(t.live.GetManagedFields(), w.isInstaller) {
+	if t.live == nil || !slices.ContainsFunc(t.live.GetManagedFields(), w.installerOf(t.live)) {
 		return nil
 	}
 	entries, err := w.succeeded(t.live)
@@ -121,7 +133,7 @@ func (w *Writer) takeOver(ctx context.Context, t *trial) error {
 // previewTakeOver removes from a dry run's result what only the take-over would let the apply remove.
 // The server has no dry run of two requests, so a further one puts the defaults back.
 func (w *Writer) previewTakeOver(ctx context.Context, t *trial) (*unstructured.Unstructured, error) {
-	if !slices.ContainsFunc(t.live.GetManagedFields(), w.isInstaller) {
+	if !slices.ContainsFunc(t.live.GetManagedFields(), w.installerOf(t.live)) {
 		return t.wanted, nil
 	}
 	entries, err := w.succeeded(t.live)
@@ -149,5 +161,5 @@ func hasBelow(fields *fieldpath.Set, path fieldpath.Path) bool {
 // isWrittenAsString reports whether a path is in a Secret's data, and the manifest has it in stringData.
 func isWrittenAsString(object *unstructured.Unstructured, path fieldpath.Path) bool {
 	_, found := valueAt(object.Object, inStringData(path))
-	return found && manifest.KeyOf(object).GroupKind == manifest.Secret
+	return found && isSecret(object)
 }

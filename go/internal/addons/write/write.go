@@ -4,7 +4,6 @@ package write
 import (
 	"context"
 	"reflect"
-	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -32,6 +31,8 @@ type Writer struct {
 	Client  *cluster.Client
 	Addon   string
 	Manager string
+	// Release is the add-on's own, as namespace/name. The fields of another are not taken over.
+	Release string
 	// Force takes over any manager's fields.
 	Force bool
 	// RunsHooks is set for a chart with Jobs among its hooks, which may write its CRDs under any name.
@@ -48,13 +49,14 @@ type trial struct {
 	live     *unstructured.Unstructured // Nil if it does not exist.
 	wanted   *unstructured.Unstructured // The result of the dry run on an object that exists.
 	changes  bool
+
+	abandoned []string // Keys of a Secret.
 }
 
 func (t *trial) apply(ctx context.Context, dryRun []string) (*unstructured.Unstructured, error) {
 	options := t.options
 	options.DryRun = dryRun
-	applied, err := t.resource.Apply(ctx, t.object.GetName(), t.object, options)
-	return applied, withoutSecrets(err, t.object)
+	return t.resource.Apply(ctx, t.object.GetName(), t.object, options)
 }
 
 // Apply applies an object, unless a dry run shows that nothing would change.
@@ -64,6 +66,9 @@ func (w *Writer) Apply(ctx context.Context, object *unstructured.Unstructured) (
 		return false, err
 	}
 	if err := w.takeOver(ctx, t); err != nil {
+		return false, err
+	}
+	if err := w.removeAbandonedKeys(ctx, t); err != nil {
 		return false, err
 	}
 	applied, err := t.apply(ctx, nil)
@@ -107,11 +112,15 @@ func (w *Writer) try(ctx context.Context, object *unstructured.Unstructured) (*t
 	live, err := t.resource.Get(ctx, object.GetName(), metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		t.changes = true
-		return t, nil
+		return t, checkSecret(object)
 	} else if err != nil {
 		return t, err
 	}
-	if t.live = live; live.GetDeletionTimestamp() != nil {
+	t.live = live
+	if err := checkSecret(object); err != nil {
+		return t, err
+	}
+	if live.GetDeletionTimestamp() != nil {
 		return t, cluster.NotYetf("it is being deleted, and waits for the finalizers %v", live.GetFinalizers())
 	}
 
@@ -124,8 +133,15 @@ func (w *Writer) try(ctx context.Context, object *unstructured.Unstructured) (*t
 	if w.isDeniedInVain(err, t) {
 		return t, nil
 	}
-	t.changes = err == nil && !reflect.DeepEqual(w.essence(live), w.essence(t.wanted))
-	return t, err
+	if err != nil {
+		return t, err
+	}
+	t.abandoned = w.abandonedKeys(t)
+	for _, key := range t.abandoned {
+		unstructured.RemoveNestedField(t.wanted.Object, "data", key)
+	}
+	t.changes = !reflect.DeepEqual(w.essence(live), w.essence(t.wanted))
+	return t, nil
 }
 
 // marks reports whether an object gets a digest. A chart's need none, since their release has one.
@@ -142,11 +158,11 @@ func (w *Writer) essence(object *unstructured.Unstructured) []any {
 		parts = []any{object.GetAnnotations()[DigestAnnotation]}
 	}
 	owned := fieldsOf(object.GetManagedFields(), w.isOwn)
-	if manifest.KeyOf(object).GroupKind == manifest.Secret {
+	if isSecret(object) {
 		// The server moves stringData into data, so owning it has no effect.
 		owned = owned.RecursiveDifference(fieldpath.NewSet(fieldpath.MakePathOrDie("stringData")))
 	}
-	return append(parts, slices.ContainsFunc(object.GetManagedFields(), w.isOwn), owned.String())
+	return append(parts, owned.String())
 }
 
 func (w *Writer) isOwn(entry metav1.ManagedFieldsEntry) bool {
