@@ -46,7 +46,8 @@ func TestARollTakesAnyNewGenerationInOrder(t *testing.T) {
 		assert.Equal(t, 2, m.bootCount())
 		assert.False(t, m.boots[1].Before(controlPlane.boots[1]))
 		assert.Equal(t, m == controlPlane, m.cordoned(), "only an administrator's cordon stays")
-		assert.Len(t, m.object().Status.Conditions, 1)
+		// The roll follows the slot, and the daemon writes the conditions just after that is given back.
+		lab.Eventually(t, time.Minute, "only Ready is left of the conditions", func() bool { return len(m.object().Status.Conditions) == 1 })
 	}
 	r.requireNothingLeft()
 	assert.LessOrEqual(t, pods.untilExactly(20)-before, 24, "only the canary's pods move twice")
