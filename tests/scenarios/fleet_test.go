@@ -143,12 +143,19 @@ func TestFleetDeploysAndLeaves(t *testing.T) {
 	waitForRecord(t, l)
 	running := sandboxes(t, l, "")
 
+	// The images are imported by one of Slipway's programs, so that unit changes with the package too.
+	otherSlipway := lab.SwitchPlan{
+		Stop:    []string{"slipway-images.service"},
+		Reload:  []string{"systemd-logind.service"},
+		Restart: []string{"containerd.service", "kubelet.service", "scuttle.service"},
+		Start:   []string{"slipway-images.service"},
+	}
 	for _, step := range []struct {
 		name, host string
 		plan       lab.SwitchPlan
 	}{
-		{"an upgrade", "upgraded", lab.SwitchPlan{Reload: []string{"systemd-logind.service"}, Restart: []string{"containerd.service", "kubelet.service", "scuttle.service"}}},
-		{"a rollback", "worker", lab.SwitchPlan{Reload: []string{"systemd-logind.service"}, Restart: []string{"containerd.service", "kubelet.service", "scuttle.service"}}},
+		{"an upgrade", "upgraded", otherSlipway},
+		{"a rollback", "worker", otherSlipway},
 		{"a rollback to before Slipway", "plain", lab.SwitchPlan{Stop: []string{"scuttle.service"}, Reload: []string{"systemd-logind.service"}, Restart: []string{"kubelet.service"}}},
 		{"adopting Slipway", "worker", lab.SwitchPlan{Reload: []string{"systemd-logind.service"}, Restart: []string{"kubelet.service"}}},
 	} {
