@@ -156,7 +156,9 @@ in
         # A bundled kubelet is running by now, so the daemon must clear what a former Node left.
         ExecStart = lib.mkIf (!bundled) (clearPods clearAtStartTimeout);
         ExecStop = clearPods clearTimeout;
-        TimeoutStartSec = clearAtStartTimeout + margin;
+        # The program keeps its own deadline. The dash does not cover this one, and a unit that has
+        # failed runs no ExecStop, so it is far beyond what a starved machine needs to start a program.
+        TimeoutStartSec = 600;
         TimeoutStopSec = clearTimeout + margin;
         StateDirectory = "slipway";
         # With the last, it reads a suspended k3s's pipe from its containerd.

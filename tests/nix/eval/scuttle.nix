@@ -40,6 +40,14 @@ in
       && 1530 + (clear config).serviceConfig.TimeoutStopSec < 1800;
   };
 
+  "a starved machine has minutes to start the clean-up, whose failure would skip its stop" = {
+    module = scuttle { drainTimeout = 60; };
+    check =
+      config:
+      lib.hasInfix "--timeout=30s" (clear config).serviceConfig.ExecStart
+      && (clear config).serviceConfig.TimeoutStartSec >= 300;
+  };
+
   "a local control plane outlasts both units" = {
     module = system { services.etcd.enable = true; };
     check =
