@@ -13,10 +13,7 @@ import (
 )
 
 func (in *installer) writer(step plan.Step) *write.Writer {
-	writer := &write.Writer{Client: in.client, Addon: in.addon.Name, Manager: write.Manager, Release: in.addon.ReleaseID(), Force: in.addon.ForceConflicts, RunsHooks: in.addon.RunsHooks}
-	if step.InChart() {
-		writer.Manager = write.HelmManager
-	}
+	writer := in.addon.Writer(in.client, step)
 	writer.Written = func(before, after *unstructured.Unstructured) {
 		in.note(true)
 		in.controllers.Written(before, after)

@@ -48,10 +48,6 @@ type differ struct {
 	result *Addon
 }
 
-func (d *differ) writer(manager string) *write.Writer {
-	return &write.Writer{Client: d.client, Addon: d.addon.Name, Manager: manager, Release: d.addon.ReleaseID(), Force: d.addon.ForceConflicts, RunsHooks: d.addon.RunsHooks}
-}
-
 func (d *differ) compareAddon(ctx context.Context) error {
 	had, err := inventory.Read(ctx, d.client, d.plan, d.addon)
 	if err != nil {
@@ -95,20 +91,20 @@ func (d *differ) compareNamespace(ctx context.Context) error {
 	namespace := &unstructured.Unstructured{}
 	namespace.SetGroupVersionKind(key.WithVersion("v1"))
 	namespace.SetName(key.Name)
-	d.compare(ctx, d.writer(write.Manager), []*manifest.Object{{Unstructured: namespace}})
+	d.compare(ctx, d.addon.Writer(d.client, plan.Pre), []*manifest.Object{{Unstructured: namespace}})
 	return nil
 }
 
 func (d *differ) compareManifests(ctx context.Context, step plan.Step) error {
 	objects, err := inventory.WithoutExpiredJobs(ctx, d.client, d.addon.Name, d.addon.Steps[step])
 	if err == nil {
-		d.compare(ctx, d.writer(write.Manager), objects)
+		d.compare(ctx, d.addon.Writer(d.client, step), objects)
 	}
 	return err
 }
 
 func (d *differ) compareChart(ctx context.Context, had *inventory.Inventory) error {
-	writer := d.writer(write.HelmManager)
+	writer := d.addon.Writer(d.client, plan.Templates)
 	d.compare(ctx, writer, d.addon.Steps[plan.CRDs])
 	coming := &release.Release{Writer: writer, Chart: d.addon.Release}
 	next, history, err := coming.Next(ctx, d.addon.EarlierAPIs())
