@@ -10,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
 
 	"slipway/tests/lab"
 )
@@ -76,6 +78,67 @@ func TestAddonsOtherWriters(t *testing.T) {
 			l.applyInVain(t, file)
 		})
 	}
+
+	t.Run("a manifest replaces the file that kubectl applied", func(t *testing.T) {
+		const file = "addons: [{name: replaced, pre: replaced.yaml}]"
+		l.Kubectl(t, "apply", "--filename", l.write(t, "replaced.yaml", addonConfigMap("replaced", "size: small, old: here")))
+		l.write(t, "replaced.yaml", addonConfigMap("replaced", "size: large"))
+		assert.Contains(t, l.diff(t, 0, file), "-  old: here")
+		l.apply(t, 0, file)
+		assert.JSONEq(t, `{"size":"large"}`, l.field(t, "default", "configmap/replaced", ".data"))
+	})
+
+	for name, c := range map[string]struct{ kind, whole, part, field, kept string }{
+		"label": {
+			kind:  "v1, kind: ConfigMap",
+			whole: "}, data: {size: small}",
+			part:  ", labels: {round: v%d}}",
+			field: ".data.size", kept: "small",
+		},
+		"key": {
+			kind:  "v1, kind: ConfigMap",
+			whole: "}, data: {size: small}",
+			part:  "}, data: {round: v%d}",
+			field: ".data.size", kept: "small",
+		},
+		"type": {
+			kind:  "v1, kind: Secret",
+			whole: "}, type: Opaque, stringData: {key: a}",
+			part:  ", labels: {round: v%d}}, type: Opaque",
+			field: ".data.key", kept: "YQ==",
+		},
+		"setting": {
+			kind:  "v1, kind: Service",
+			whole: "}, spec: {selector: {app: web}, ports: [{port: 80}]}",
+			part:  "}, spec: {selector: {app: v%d}}",
+			field: ".spec.ports[0].port", kept: "80",
+		},
+	} {
+		t.Run("a manifest with one "+name+" leaves the rest of what kubectl applied", func(t *testing.T) {
+			start := "{apiVersion: " + c.kind + ", metadata: {name: " + name
+			file := "addons: [{name: " + name + ", pre: part.yaml}]"
+			whole := l.write(t, "whole.yaml", start+c.whole+"}")
+			l.Kubectl(t, "apply", "--filename", whole)
+			for round := range 2 {
+				l.write(t, "part.yaml", start+fmt.Sprintf(c.part, round)+"}")
+				assert.NotRegexp(t, `(?m)^\s*-  .*`+c.kept, l.diff(t, 0, file))
+				l.apply(t, 0, file)
+				assert.Equal(t, c.kept, l.Kubectl(t, "get", "--filename", whole, "--output", "jsonpath={"+c.field+"}"))
+			}
+			l.applyInVain(t, file)
+		})
+	}
+
+	t.Run("so does one that the first release applied beside it", func(t *testing.T) {
+		l.Kubectl(t, "apply", "--filename", l.write(t, "beside.yaml", addonConfigMap("beside", "size: small, other: here")))
+		// Not by kubectl, which takes over for any manager.
+		shared := applycorev1.ConfigMap("beside", "default").WithData(map[string]string{"size": "small"})
+		_, err := l.CoreV1().ConfigMaps("default").Apply(t.Context(), shared, metav1.ApplyOptions{FieldManager: "slipway-addons"})
+		require.NoError(t, err)
+		l.write(t, "beside.yaml", addonConfigMap("beside", "size: large"))
+		l.apply(t, 0, "addons: [{name: beside, pre: beside.yaml}]")
+		assert.JSONEq(t, `{"size":"large","other":"here"}`, l.field(t, "default", "configmap/beside", ".data"))
+	})
 
 	t.Run("another controller's field is still a conflict", func(t *testing.T) {
 		l.Kubectl(t, "apply", "--server-side", "--field-manager=kustomize-controller", "--filename", l.write(t, "theirs.yaml", addonConfigMap("theirs", "size: small")))

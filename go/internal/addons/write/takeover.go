@@ -76,21 +76,48 @@ func (w *Writer) mayForce(err error, live *unstructured.Unstructured) bool {
 	return w.Force || !slices.ContainsFunc(status.Status().Details.Causes, func(conflict metav1.StatusCause) bool { return !yields(conflict) })
 }
 
+// replaces reports whether a manifest is the successor of the file that 'kubectl apply' made an object from.
+// It is not if it only adds to the object, if it could not stand alone, or if we have already applied beside that file.
+func (w *Writer) replaces(ctx context.Context, t *trial) (bool, error) {
+	entries := t.live.GetManagedFields()
+	restates := false
+	applied := fieldsOf(entries, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == clientSideApply })
+	applied.Leaves().Iterate(func(path fieldpath.Path) {
+		_, isSet := valueAt(t.object.Object, path)
+		isContent := len(path) > 1 && *path[0].FieldName != "metadata"
+		restates = restates || isContent && (isSet || isWrittenAsString(t.object, path))
+	})
+	if !restates || slices.ContainsFunc(entries, w.isOwn) {
+		return false, nil
+	}
+	whole := *t
+	whole.replaces = true
+	_, err := w.previewTakeOver(ctx, &whole)
+	if apierrors.IsInvalid(err) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
 // succeeded returns an object's managers once we have succeeded its installers, so that a field that
 // leaves the manifest leaves the object.
 //
-// What 'kubectl apply' wrote becomes ours whole, as it does with 'kubectl apply --server-side', and so
-// does what Helm 3 wrote of a chart. The others lose only the fields that we share with them, since a
-// manifest may be meant to add one label to their object.
-func (w *Writer) succeeded(live *unstructured.Unstructured) ([]metav1.ManagedFieldsEntry, error) {
-	object := live.DeepCopy()
-	if err := csaupgrade.UpgradeManagedFields(object, sets.New(clientSideApply, w.Manager), w.Manager); err != nil {
+// What Helm 3 wrote of a chart becomes ours whole. So does what 'kubectl apply' wrote, if the manifest
+// replaces its file. The others lose only the fields that we share with them, since a manifest may be
+// meant to add one label to their object.
+func (w *Writer) succeeded(t *trial) ([]metav1.ManagedFieldsEntry, error) {
+	whole := sets.New(w.Manager)
+	if t.replaces {
+		whole.Insert(clientSideApply)
+	}
+	object := t.live.DeepCopy()
+	if err := csaupgrade.UpgradeManagedFields(object, whole, w.Manager); err != nil {
 		return nil, err
 	}
 	var entries []metav1.ManagedFieldsEntry
 	ours := fieldsOf(object.GetManagedFields(), w.isOwn)
 	for _, entry := range object.GetManagedFields() {
-		theirs := fieldsOf([]metav1.ManagedFieldsEntry{entry}, w.installerOf(live))
+		theirs := fieldsOf([]metav1.ManagedFieldsEntry{entry}, w.installerOf(t.live))
 		if !theirs.Intersection(ours).Empty() {
 			left := theirs.Difference(ours)
 			if left.Empty() {
@@ -113,7 +140,7 @@ func (w *Writer) takeOver(ctx context.Context, t *trial) error {
 	if t.live == nil || !slices.ContainsFunc(t.live.GetManagedFields(), w.installerOf(t.live)) {
 		return nil
 	}
-	entries, err := w.succeeded(t.live)
+	entries, err := w.succeeded(t)
 	if err != nil || reflect.DeepEqual(entries, t.live.GetManagedFields()) {
 		return err
 	}
@@ -136,7 +163,7 @@ func (w *Writer) previewTakeOver(ctx context.Context, t *trial) (*unstructured.U
 	if !slices.ContainsFunc(t.live.GetManagedFields(), w.installerOf(t.live)) {
 		return t.wanted, nil
 	}
-	entries, err := w.succeeded(t.live)
+	entries, err := w.succeeded(t)
 	if err != nil {
 		return nil, err
 	}

@@ -49,6 +49,7 @@ type trial struct {
 	live     *unstructured.Unstructured // Nil if it does not exist.
 	wanted   *unstructured.Unstructured // The result of the dry run on an object that exists.
 	changes  bool
+	replaces bool // The manifest takes the place of the file that 'kubectl apply' was given.
 
 	abandoned []string // Keys of a Secret.
 }
@@ -134,6 +135,9 @@ func (w *Writer) try(ctx context.Context, object *unstructured.Unstructured) (*t
 		return t, nil
 	}
 	if err != nil {
+		return t, err
+	}
+	if t.replaces, err = w.replaces(ctx, t); err != nil {
 		return t, err
 	}
 	t.abandoned = w.abandonedKeys(t)
