@@ -56,6 +56,15 @@ func (m machine) untilLogged(text string) {
 // warning matches the priorities from emergency to warning in a machine's log.
 const warning = `(?m)^[0-4]$`
 
+func TestAUnitsJournalHasItsLastWords(t *testing.T) {
+	m := newMachine(t)
+	m.boot()
+	// The program has ended before journald reads a word of it.
+	m.container.Run(t, `journald=$(systemctl show --value --property=MainPID systemd-journald); kill -STOP $journald
+		systemd-run --wait --unit=brief slipway clear-pods --kubeconfig=/absent; kill -CONT $journald`)
+	assert.Contains(t, m.container.Run(t, "journalctl --sync && journalctl -u brief -t slipway"), "/absent")
+}
+
 func TestUnitsAdviseOnlyWhenSomethingIsWrong(t *testing.T) {
 	m := newMachine(t)
 	m.boot()

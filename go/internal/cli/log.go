@@ -5,8 +5,11 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/coreos/go-systemd/v22/journal"
 	"github.com/urfave/cli/v2"
@@ -30,6 +33,13 @@ func UnderSystemd() bool {
 	is, _ := journal.StderrIsJournalStream()
 	return is
 }
+
+// ownUnit returns the service that we run in. Entries name it, since journald cannot find out once the
+// program has ended, and 'journalctl -u' would then lack its last words.
+var ownUnit = sync.OnceValue(func() string {
+	groups, _ := os.ReadFile("/proc/self/cgroup")
+	return string(regexp.MustCompile(`(?m)[^/\n]+\.service$`).Find(groups))
+})
 
 // CheckLogLevel refuses a name that is no level.
 func CheckLogLevel(name string) error {
@@ -96,6 +106,9 @@ func (h *handler) Handle(_ context.Context, record slog.Record) error {
 	message := strings.ReplaceAll(record.Message, "\n", "; ")
 	if h.toJournal {
 		fields := map[string]string{"SYSLOG_IDENTIFIER": h.program}
+		if unit := ownUnit(); unit != "" {
+			fields["OBJECT_SYSTEMD_UNIT"] = unit
+		}
 		record.AddAttrs(h.attrs...)
 		for attr := range record.Attrs {
 			fields["SLIPWAY_"+strings.ToUpper(attr.Key)] = attr.Value.String()
