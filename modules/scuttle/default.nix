@@ -157,7 +157,7 @@ in
         ExecStart = lib.mkIf (!bundled) (clearPods clearAtStartTimeout);
         ExecStop = clearPods clearTimeout;
         # The program keeps its own deadline. The dash does not cover this one, and a unit that has
-        # failed runs no ExecStop, so it is far beyond what a starved machine needs to start a program.
+        # failed runs no ExecStop, so it is far more than a starved machine needs.
         TimeoutStartSec = 600;
         TimeoutStopSec = clearTimeout + margin;
         StateDirectory = "slipway";
