@@ -59,9 +59,10 @@ const warning = `(?m)^[0-4]$`
 func TestAUnitsJournalHasItsLastWords(t *testing.T) {
 	m := newMachine(t)
 	m.boot()
-	// The program has ended before journald reads a word of it.
+	// The program has ended before journald reads a word of it. It is not the process that systemd
+	// started, whose unit journald remembers for some seconds.
 	m.container.Run(t, `journald=$(systemctl show --value --property=MainPID systemd-journald); kill -STOP $journald
-		systemd-run --wait --unit=brief slipway clear-pods --kubeconfig=/absent; kill -CONT $journald`)
+		systemd-run --wait --unit=brief sh -c 'slipway clear-pods --kubeconfig=/absent; true'; kill -CONT $journald`)
 	assert.Contains(t, m.container.Run(t, "journalctl --sync && journalctl -u brief -t slipway"), "/absent")
 }
 
