@@ -46,11 +46,14 @@ func TestAddonsPrune(t *testing.T) {
 
 	t.Run("it leaves what has moved, been made anew, or is someone else's too", func(t *testing.T) {
 		l.Kubectl(t, "create", "configmap", "labelled", "--from-literal=precious=data")
+		const account = "---\n{apiVersion: v1, kind: ServiceAccount, metadata: {name: %s}}\n"
+		l.Kubectl(t, "apply", "--filename", l.write(t, "accounts.yaml", fmt.Sprintf(account+account, "annotated, annotations: {role: admin}", "adopted")))
+		l.write(t, "accounts.yaml", fmt.Sprintf(account+account, "annotated, labels: {team: a}", "adopted, labels: {team: a}"))
 		l.write(t, "moved.yaml", addonConfigMap("moved", ""))
 		l.write(t, "filed.yaml", addonConfigMap("filed", ""))
 		l.write(t, "others.yaml", addonConfigMap("anew", "")+addonConfigMap("labelled, labels: {team: a}", "")+addonConfigMap("edited", "a: b")+
 			"---\n{apiVersion: v1, kind: ServiceAccount, metadata: {name: bare}}")
-		l.apply(t, 0, "addons: [{name: from, pre: [moved.yaml, filed.yaml, others.yaml], prune: true}]")
+		l.apply(t, 0, "addons: [{name: from, pre: [moved.yaml, filed.yaml, others.yaml, accounts.yaml], prune: true}]")
 		l.Kubectl(t, "delete", "configmap/anew")
 		l.Kubectl(t, "create", "configmap", "anew", "--from-literal=precious=data")
 		l.Kubectl(t, "patch", "configmap/edited", "--patch", `{"data":{"c":"d"}}`)
@@ -60,6 +63,8 @@ func TestAddonsPrune(t *testing.T) {
 		for _, name := range []string{"moved", "filed", "anew", "labelled"} {
 			assert.True(t, l.exists(t, "default", "configmap/"+name), name)
 		}
+		assert.True(t, l.exists(t, "default", "serviceaccount/annotated"))
+		assert.False(t, l.exists(t, "default", "serviceaccount/adopted"))
 		assert.False(t, l.exists(t, "default", "configmap/edited"))
 		assert.False(t, l.exists(t, "default", "serviceaccount/bare"))
 	})

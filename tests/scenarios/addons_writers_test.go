@@ -10,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
 
@@ -33,6 +35,21 @@ webhooks:
 		admissionReviewVersions: [v1]
 		sideEffects: None
 		clientConfig: {service: {namespace: NAME, name: webhook}, caBundle: Cg==}
+`
+
+const addonKeyPolicy = `---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: must}
+spec:
+	matchConstraints:
+		resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [configmaps], resourceNames: [guarded]}]
+	validations: [{expression: "has(object.data) && 'must' in object.data", reason: Forbidden}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: must}
+spec: {policyName: must, validationActions: [Deny]}
 `
 
 func TestAddonsOtherWriters(t *testing.T) {
@@ -88,6 +105,64 @@ func TestAddonsOtherWriters(t *testing.T) {
 		assert.JSONEq(t, `{"size":"large"}`, l.field(t, "default", "configmap/replaced", ".data"))
 	})
 
+	for name, c := range map[string]struct{ object, before, after, field, want string }{
+		"rules": {
+			object: "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: NAME, labels: {%s}}, rules: [{apiGroups: [''], resources: [pods], verbs: [get]}]}",
+			before: "tier: old", after: "",
+			field: ".metadata.labels.tier", want: "",
+		},
+		"fewer-ports": {
+			object: "{apiVersion: v1, kind: Service, metadata: {name: NAME}, spec: {ports: [%s]}}",
+			before: "{name: a, port: 80}, {name: b, port: 81}", after: "{name: a, port: 80}",
+			field: ".spec.ports[*].port", want: "80",
+		},
+		"port-number": {
+			object: "{apiVersion: v1, kind: Service, metadata: {name: NAME}, spec: {selector: {app: web}, ports: [{name: http, port: %s}]}}",
+			before: "80", after: "8080",
+			field: ".spec.ports[*].port", want: "8080",
+		},
+		"strategy": {
+			object: "{apiVersion: apps/v1, kind: Deployment, metadata: {name: NAME}, spec: {replicas: 0, selector: {matchLabels: {app: NAME}}, %s" +
+				"template: {metadata: {labels: {app: NAME}}, spec: {containers: [{name: web, image: web}]}}}}",
+			before: "", after: "strategy: {type: Recreate}, ",
+			field: ".spec.strategy", want: `{"type":"Recreate"}`,
+		},
+	} {
+		for _, installer := range []string{"kubectl", "helm3"} {
+			t.Run("the first change after "+installer+" may be of "+name, func(t *testing.T) {
+				name := name + "-" + installer
+				write := func(value string) string {
+					l.chart(t, name, fmt.Sprintf(strings.ReplaceAll(c.object, "NAME", name), value))
+					return filepath.Join(l.dir, name, "templates")
+				}
+				templates, file := write(c.before), "addons: [{name: "+name+", chart: "+name+"}]"
+				if installer == "kubectl" {
+					l.Kubectl(t, "apply", "--filename", templates)
+					file = "addons: [{name: " + name + ", pre: " + name + "/templates}]"
+				} else {
+					l.helm(t, "install", name, filepath.Dir(templates), "--server-side=false")
+				}
+				write(c.after)
+				assert.Regexp(t, `(?m)^\s*-  `, l.diff(t, 0, file))
+				l.apply(t, 0, file)
+				assert.Equal(t, c.want, l.Kubectl(t, "get", "--filename", templates, "--output", "jsonpath={"+c.field+"}"))
+				l.applyInVain(t, file)
+			})
+		}
+	}
+
+	t.Run("such a change after kubectl create is told what to do, and that works", func(t *testing.T) {
+		const service = "{apiVersion: v1, kind: Service, metadata: {name: renumbered}, spec: {ports: [{name: http, port: %d}]}}"
+		const file = "addons: [{name: renumbered, pre: renumbered.yaml}]"
+		write := func(port int) string { return l.write(t, "renumbered.yaml", fmt.Sprintf(service, port)) }
+		l.Kubectl(t, "create", "--filename", write(80))
+		write(8080)
+		assert.Contains(t, l.apply(t, 1, file).Stdout, "make this change once with 'kubectl replace'")
+		l.Kubectl(t, "replace", "--filename", write(8080))
+		l.apply(t, 0, file)
+		assert.Equal(t, "8080", l.field(t, "default", "service/renumbered", ".spec.ports[*].port"))
+	})
+
 	for name, c := range map[string]struct{ kind, whole, part, field, kept string }{
 		"label": {
 			kind:  "v1, kind: ConfigMap",
@@ -106,6 +181,18 @@ func TestAddonsOtherWriters(t *testing.T) {
 			whole: "}, type: Opaque, stringData: {key: a}",
 			part:  ", labels: {round: v%d}}, type: Opaque",
 			field: ".data.key", kept: "YQ==",
+		},
+		"default": {
+			kind:  "v1, kind: Service",
+			whole: "}, spec: {clusterIP: None, selector: {app: web}, ports: [{port: 80}]}",
+			part:  ", labels: {round: v%d}}, spec: {sessionAffinity: ClientIP}",
+			field: ".spec.selector.app", kept: "web",
+		},
+		"override": {
+			kind:  "v1, kind: ConfigMap",
+			whole: "}, data: {size: small, colour: red, round: none}",
+			part:  "}, data: {round: v%d}",
+			field: ".data.size", kept: "small",
 		},
 		"setting": {
 			kind:  "v1, kind: Service",
@@ -128,6 +215,18 @@ func TestAddonsOtherWriters(t *testing.T) {
 			l.applyInVain(t, file)
 		})
 	}
+
+	t.Run("so does one that a policy would deny by itself", func(t *testing.T) {
+		l.Kubectl(t, "apply", "--filename", l.write(t, "guarded.yaml", addonConfigMap("guarded", "size: small, must: stay")+addonKeyPolicy))
+		lab.Eventually(t, time.Minute, "the policy holds", func() bool {
+			_, err := l.CoreV1().ConfigMaps("default").Update(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "guarded"}},
+				metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}})
+			return apierrors.IsForbidden(err)
+		})
+		l.write(t, "guarded.yaml", addonConfigMap("guarded", "size: large"))
+		l.apply(t, 0, "addons: [{name: guarded, pre: guarded.yaml}]")
+		assert.JSONEq(t, `{"size":"large","must":"stay"}`, l.field(t, "default", "configmap/guarded", ".data"))
+	})
 
 	t.Run("so does one that the first release applied beside it", func(t *testing.T) {
 		l.Kubectl(t, "apply", "--filename", l.write(t, "beside.yaml", addonConfigMap("beside", "size: small, other: here")))

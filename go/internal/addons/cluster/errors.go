@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -75,7 +76,7 @@ func classifyStatus(status metav1.Status) Outlook {
 	err := &apierrors.StatusError{ErrStatus: status}
 	switch code := status.Code; {
 	// A webhook chooses the code of its denial, and an unknown field comes back as 500.
-	case says("denied the request", "denied request", "failed to create typed patch object"), isFieldConflict(err), IsMissingNamespace(err):
+	case IsDenied(err), says("failed to create typed patch object"), isFieldConflict(err), IsMissingNamespace(err):
 		return Lasting
 	case says("failed calling webhook", "conversion webhook for"), apierrors.HasStatusCause(err, "NamespaceTerminating"):
 		return Passing
@@ -89,6 +90,12 @@ func classifyStatus(status metav1.Status) Outlook {
 	return Lasting
 }
 
+// IsDenied reports whether an admission webhook or policy has refused a request.
+func IsDenied(err error) bool {
+	text := fmt.Sprint(err)
+	return strings.Contains(text, "denied the request") || strings.Contains(text, "denied request")
+}
+
 func isFieldConflict(err error) bool {
 	return apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict)
 }
@@ -99,6 +106,9 @@ func IsMissingNamespace(err error) bool {
 	return apierrors.IsNotFound(err) && errors.As(err, &status) &&
 		status.Status().Details != nil && status.Status().Details.Kind == "namespaces"
 }
+
+// clash matches what the API server says of fields that exclude each other.
+var clash = regexp.MustCompile(`Duplicate value|may not specify more than 1|may not be specified when`)
 
 // WithRemedy adds what the user can do about a lasting error, where that is known.
 func WithRemedy(err error) error {
@@ -111,6 +121,8 @@ func WithRemedy(err error) error {
 		return fmt.Errorf("%w: make it the namespace of an add-on, or add a Namespace to pre", err)
 	case apierrors.IsInvalid(err) && strings.Contains(err.Error(), "field is immutable"):
 		return fmt.Errorf("%w: delete the object, or give it a new name", err)
+	case apierrors.IsInvalid(err) && clash.MatchString(err.Error()):
+		return fmt.Errorf("%w: if the other value is only in the cluster, make this change once with 'kubectl replace'", err)
 	case apierrors.IsUnauthorized(err), apierrors.IsForbidden(err) && strings.Contains(err.Error(), " cannot "):
 		return fmt.Errorf("%w: use an administrator's kubeconfig", err)
 	}

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
@@ -64,8 +65,10 @@ func isMeantToBeFilled(object *unstructured.Unstructured, path fieldpath.Path, s
 	}
 }
 
+var lastApplied = fieldpath.MakePathOrDie("metadata", "annotations", corev1.LastAppliedConfigAnnotation)
+
 // Coauthor names a program that has written a part of an object that its manifest did not have, if any.
-// Labels, a status, a scale, a person's edit and a filled placeholder do not count.
+// A controller's labels, a status, a scale, a person's edit and a filled placeholder do not count.
 func Coauthor(live *unstructured.Unstructured) (manager string) {
 	w := &Writer{Manager: Manager}
 	ours := fieldsOf(live.GetManagedFields(), w.isOwn)
@@ -75,8 +78,17 @@ func Coauthor(live *unstructured.Unstructured) (manager string) {
 		}
 		theirs := fieldsOf([]metav1.ManagedFieldsEntry{entry}, func(metav1.ManagedFieldsEntry) bool { return true })
 		theirs.Leaves().Difference(ours).Iterate(func(path fieldpath.Path) {
-			if top := path[:1].String(); top != ".metadata" && top != ".status" && !isMeantToBeFilled(live, path, nil) {
-				manager = entry.Manager
+			switch path[:1].String() {
+			case ".status":
+			case ".metadata":
+				isMark := path.Equals(lastApplied) || entry.Manager == HelmManager
+				if len(path) > 2 && !isMark && slices.Contains(installers, entry.Manager) {
+					manager = entry.Manager
+				}
+			default:
+				if !isMeantToBeFilled(live, path, nil) {
+					manager = entry.Manager
+				}
 			}
 		})
 	}

@@ -76,29 +76,6 @@ func (w *Writer) mayForce(err error, live *unstructured.Unstructured) bool {
 	return w.Force || !slices.ContainsFunc(status.Status().Details.Causes, func(conflict metav1.StatusCause) bool { return !yields(conflict) })
 }
 
-// replaces reports whether a manifest is the successor of the file that 'kubectl apply' made an object from.
-// It is not if it only adds to the object, if it could not stand alone, or if we have already applied beside that file.
-func (w *Writer) replaces(ctx context.Context, t *trial) (bool, error) {
-	entries := t.live.GetManagedFields()
-	restates := false
-	applied := fieldsOf(entries, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == clientSideApply })
-	applied.Leaves().Iterate(func(path fieldpath.Path) {
-		_, isSet := valueAt(t.object.Object, path)
-		isContent := len(path) > 1 && *path[0].FieldName != "metadata"
-		restates = restates || isContent && (isSet || isWrittenAsString(t.object, path))
-	})
-	if !restates || slices.ContainsFunc(entries, w.isOwn) {
-		return false, nil
-	}
-	whole := *t
-	whole.replaces = true
-	_, err := w.previewTakeOver(ctx, &whole)
-	if apierrors.IsInvalid(err) {
-		return false, nil
-	}
-	return err == nil, err
-}
-
 // succeeded returns an object's managers once we have succeeded its installers, so that a field that
 // leaves the manifest leaves the object.
 //
@@ -160,7 +137,7 @@ func (w *Writer) takeOver(ctx context.Context, t *trial) error {
 // previewTakeOver removes from a dry run's result what only the take-over would let the apply remove.
 // The server has no dry run of two requests, so a further one puts the defaults back.
 func (w *Writer) previewTakeOver(ctx context.Context, t *trial) (*unstructured.Unstructured, error) {
-	if !slices.ContainsFunc(t.live.GetManagedFields(), w.installerOf(t.live)) {
+	if t.inPlace || !slices.ContainsFunc(t.live.GetManagedFields(), w.installerOf(t.live)) {
 		return t.wanted, nil
 	}
 	entries, err := w.succeeded(t)
@@ -169,12 +146,7 @@ func (w *Writer) previewTakeOver(ctx context.Context, t *trial) (*unstructured.U
 	}
 	others := fieldsOf(entries, func(entry metav1.ManagedFieldsEntry) bool { return !w.isOwn(entry) })
 	kept := others.Union(fieldsOf(t.wanted.GetManagedFields(), w.isOwn))
-	wanted := t.wanted.DeepCopy()
-	fieldsOf(entries, w.isOwn).Difference(kept).Iterate(func(path fieldpath.Path) {
-		if !hasBelow(kept, path) && !isWrittenAsString(t.object, path) {
-			without(wanted.Object, path)
-		}
-	})
+	wanted := withoutFields(t.wanted, fieldsOf(entries, w.isOwn), kept, t.object)
 	return t.resource.Update(ctx, wanted, metav1.UpdateOptions{DryRun: dryRun, FieldManager: w.Manager})
 }
 

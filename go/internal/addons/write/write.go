@@ -50,6 +50,7 @@ type trial struct {
 	wanted   *unstructured.Unstructured // The result of the dry run on an object that exists.
 	changes  bool
 	replaces bool // The manifest takes the place of the file that 'kubectl apply' was given.
+	inPlace  bool // The dry run was made without the predecessor's fields.
 
 	abandoned []string // Keys of a Secret.
 }
@@ -133,6 +134,9 @@ func (w *Writer) try(ctx context.Context, object *unstructured.Unstructured) (*t
 	}
 	if w.isDeniedInVain(err, t) {
 		return t, nil
+	}
+	if apierrors.IsInvalid(err) {
+		return t, w.tryInPlace(ctx, t, err)
 	}
 	if err != nil {
 		return t, err
