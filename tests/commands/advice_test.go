@@ -62,8 +62,8 @@ func TestAUnitsJournalHasItsLastWords(t *testing.T) {
 	// The program has ended before journald reads a word of it. It is not the process that systemd
 	// started, whose unit journald remembers for some seconds.
 	m.container.Run(t, `journald=$(systemctl show --value --property=MainPID systemd-journald); kill -STOP $journald
-		systemd-run --wait --unit=brief sh -c 'slipway clear-pods --kubeconfig=/absent; true'; kill -CONT $journald`)
-	assert.Contains(t, m.container.Run(t, "journalctl --sync && journalctl -u brief -t slipway"), "/absent")
+		systemd-run --wait --unit=brief sh -c 'slipway clear-pods --state-dir=/run/brief; true'; kill -CONT $journald`)
+	assert.Contains(t, m.container.Run(t, "journalctl --sync && journalctl -u brief -t slipway"), "Nothing to clear")
 }
 
 func TestUnitsAdviseOnlyWhenSomethingIsWrong(t *testing.T) {
