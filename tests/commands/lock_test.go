@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -109,6 +110,19 @@ func TestGroupsHaveTheirOwnSlotsAndControlPlanesOne(t *testing.T) {
 	fleet[5].patch(`{"metadata": {"labels": {"node-role.kubernetes.io/control-plane": ""}}}`)
 	take(5, 1, "--lock-group=d", "--lock-slots=5")
 	assert.Contains(t, fleet[5].expect(0, "lock status"), "Group control-plane: one of 1 slots is held by "+fleet[4].name)
+}
+
+func TestAnotherMachineTakesASlotInTheGroupThatTheNodeHasPublished(t *testing.T) {
+	fleet := ownFleet(t, 2)
+	n, other := fleet[0], fleet[1]
+	n.start("scuttle", "--shutdown-only", "--lock-group=workers", "--lock-slots=2")
+	n.until("its status", func() bool { return strings.Contains(n.object().Annotations["slipway/status"], "workers") })
+	desk := *n
+	desk.stateDir = t.TempDir()
+	desk.settings(`{"node": "bastion"}`)
+	desk.expect(0, "lock take")
+	assert.Contains(t, other.expect(0, "lock status"), "Group workers: one of 2 slots is held by "+n.name)
+	other.expect(1, "lock take", "--lock-group=workers", "--timeout=2s")
 }
 
 func TestWaitersThatDieForfeitTheirTurnsTogether(t *testing.T) {

@@ -115,7 +115,8 @@ func runReboot(c *urfave.Context, t target, machine *lifecycle.Machine) error {
 // warnOfADesk tells of the settings that another machine has of its own.
 func warnOfADesk(node string, machine *lifecycle.Machine) {
 	if machine.LockGroup == "" {
-		slog.Warn(fmt.Sprintf("Taking a slot in the group %s: if Node %s is in another, stop this and give --lock-group", lifecycle.DefaultLockGroup, node))
+		slog.Warn(fmt.Sprintf("Taking a slot in the group that Node %s has published, or else in %s: if it is in another, stop this and give --lock-group",
+			node, lifecycle.DefaultLockGroup))
 	}
 	if rules := machine.Rules; rules.AllInPlace || len(rules.InPlace)+len(rules.Stay) > 0 {
 		slog.Warn(fmt.Sprintf("The daemon of Node %s evicts the pods that stay now, unless its own settings spare them: "+

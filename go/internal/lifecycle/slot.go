@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"slipway/internal/fleet/lock"
+	"slipway/internal/fleet/member"
 	"slipway/internal/host/retry"
 	"slipway/internal/kube"
 	"slipway/internal/lifecycle/notify"
@@ -143,6 +144,11 @@ func (r *run) claim(ctx context.Context) (lock.Claim, error) {
 				return retry.Permanent(err)
 			} else if err != nil {
 				return err
+			}
+			// Another machine has none of the node's settings, but its daemon has published these.
+			if status := member.StatusOf(node); status != nil && r.LockGroup == "" && r.Store.Place != state.Here &&
+				cmp.Or(status.Group, DefaultLockGroup) != DefaultLockGroup {
+				claim.Group, claim.Slots = status.Group, max(status.Slots, 1)
 			}
 			if claim.Purpose.BootID = r.bootOf(node); r.ControlPlane || IsControlPlane(node) {
 				claim.Group, claim.Slots, claim.DeletesNode, claim.AfterControlPlanes = lock.ControlPlaneGroup, 1, false, false
