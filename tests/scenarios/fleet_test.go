@@ -182,6 +182,7 @@ func TestFleetDeploysAndLeaves(t *testing.T) {
 			assert.True(t, apierrors.IsNotFound(err), err)
 		}
 		l.Node.Run(t, "slipway leave")
+		assert.Empty(t, l.Node.Run(t, "systemctl list-units --plain --no-legend 'cri-containerd-*'"), "no container outlives the command")
 		l.Node.Until(t, "journalctl --boot -t slipway | grep 'All pod sandboxes removed'")
 		requireOut()
 		l.Node.Switch(t, "worker")

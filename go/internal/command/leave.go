@@ -1,6 +1,7 @@
 package command
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -9,10 +10,12 @@ import (
 
 	"slipway/internal/cli"
 	"slipway/internal/host/boot"
+	"slipway/internal/host/systemd"
 	"slipway/internal/host/volatile"
 	"slipway/internal/kube"
 	"slipway/internal/lifecycle"
 	"slipway/internal/lifecycle/state"
+	"slipway/internal/sandbox/cleanup"
 )
 
 func leaveCommand() *urfave.Command {
@@ -62,7 +65,22 @@ func runLeave(c *urfave.Context, t target, machine *lifecycle.Machine) error {
 	} else if err != nil {
 		return withUndo(fmt.Errorf("%w: run this again to go on, or 'slipway join' to undo it", err), result.Undo)
 	}
+	if err := waitForCleanUp(c.Context); err != nil {
+		return fmt.Errorf("the Node %s is deleted, but its last pods may still be stopping: %w: see 'journalctl -u %s'", t.node, err, cleanup.Unit)
+	}
 	return cli.Print(c, nil, hasLeft)
+}
+
+// waitForCleanUp waits for the unit that stops after kubelet, since an operator may destroy a machine that has left.
+func waitForCleanUp(ctx context.Context) error {
+	if !systemd.Running() {
+		return nil
+	}
+	if queued, err := systemd.IsAboutToStop(ctx, cleanup.Unit); !queued {
+		return err
+	}
+	slog.Info("Waiting for " + cleanup.Unit + " to stop the pods that are left")
+	return systemd.WaitForStop(ctx, cleanup.Unit)
 }
 
 // warnOfLeaving tells what can go wrong afterwards.

@@ -11,12 +11,13 @@ import (
 	"slipway/internal/cli/duration"
 	"slipway/internal/host/systemd"
 	"slipway/internal/kube"
+	"slipway/internal/sandbox/cleanup"
 	"slipway/internal/sandbox/cri"
 )
 
 const (
 	daemonUnit = "scuttle.service"
-	clearUnit  = "scuttle-clear-pods.service"
+	clearUnit  = cleanup.Unit
 	k3sSocket  = "/run/k3s/containerd/containerd.sock"
 )
 

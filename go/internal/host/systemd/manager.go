@@ -88,6 +88,14 @@ func Stop(ctx context.Context, name string) error {
 	return wait.PollUntilContextCancel(ctx, 200*time.Millisecond, false, func(ctx context.Context) (bool, error) { return IsDown(ctx, name) })
 }
 
+// WaitForStop returns once no stop or restart of a unit is queued or under way. systemd bounds each by the unit's own limit.
+func WaitForStop(ctx context.Context, name string) error {
+	return wait.PollUntilContextCancel(ctx, 200*time.Millisecond, false, func(ctx context.Context) (bool, error) {
+		queued, err := IsAboutToStop(ctx, name)
+		return !queued, err
+	})
+}
+
 // Mount starts the unit of a mount point, and waits for its job. The mount table tells how that went.
 func Mount(ctx context.Context, point string) error {
 	return withManager(ctx, func(ctx context.Context, manager *dbus.Conn) error {

@@ -21,6 +21,9 @@ import (
 	"slipway/internal/sandbox/podnet"
 )
 
+// Unit runs the clean-up when kubelet starts and stops.
+const Unit = "scuttle-clear-pods.service"
+
 const (
 	// leastTimeout is what a clean-up still gets when the power should have gone already.
 	leastTimeout = 5 * time.Second
