@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"slipway/internal/fleet/lock"
+	"slipway/internal/fleet/member"
 	"slipway/internal/host/retry"
 	"slipway/internal/kube"
 	"slipway/internal/lifecycle/state"
@@ -46,9 +47,16 @@ func (r *run) announce(ctx context.Context) error {
 	})
 }
 
-// retract tidies a Node that has no daemon, while its API server is still up.
+// retract tidies a Node that has no daemon, while its API server is still up. A daemon removes the announcement itself,
+// and may not have seen it yet. Where the cordon is another request's, nothing else would tell it of our slot.
 func (r *run) retract(ctx context.Context) error {
 	err := r.retry(ctx, r.APIPatience, "removing the announcement from the Node", func(ctx context.Context) error {
+		if node, err := kube.Node(ctx, r.Cluster); err == nil && member.StatusOf(node) != nil {
+			r.note(r.Store.Pay([]string{r.id}, state.OwesAnnouncement))
+			return nil
+		} else if err != nil && !errors.Is(err, kube.ErrNoNode) {
+			return err
+		}
 		return r.removeAnnouncements(ctx, []string{r.id})
 	})
 	if err != nil && ctx.Err() == nil { // It is still owed, and not worth the drain.

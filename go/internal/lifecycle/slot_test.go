@@ -137,3 +137,18 @@ func TestAnAnnouncementOutlastsALeaveThatTheDaemonMissed(t *testing.T) {
 		assert.True(t, w.Until(5*time.Minute, func() bool { return len(w.Lock().Queue) == 0 }))
 	})
 }
+
+func TestAKilledDesksSlotIsFreedUnderAnothersCordon(t *testing.T) {
+	onNode(t, func(t *testing.T, w *simulation.World, m *simulation.Machine) {
+		require.NoError(t, m.Run(lifecycle.Drain).Wait())
+		time.Sleep(5 * time.Second)
+		m.Daemon().Suspend()
+		m.Hang(simulation.RebootCommand, true)
+		reboot := w.AddDesk().RunFor(m, lifecycle.Reboot)
+		time.Sleep(2 * time.Second)
+		reboot.Kill()
+		m.Daemon().Kill()
+		require.NotNil(t, m.Slot())
+		assert.True(t, w.Until(30*time.Minute, func() bool { return m.Slot() == nil }))
+	})
+}
