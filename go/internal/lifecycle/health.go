@@ -59,7 +59,8 @@ func (s *settlement) passUncordonChecks(ctx context.Context) error {
 	switch {
 	case err != nil || view.Plan.Departing:
 		return err
-	case !lift || cordon.Stale(node) || !s.fromEarlierBoot(debtors) || s.by == operator:
+	case !lift || cordon.Stale(node) || s.by == operator:
+	case !s.fromEarlierBoot(debtors) && !s.markedInEarlierBoot(node):
 	case len(s.UncordonChecks) == 0 && s.by != daemon: // The daemon has checks that we were not given.
 		return fmt.Errorf("%w, since %s", ErrWaiting, failing)
 	default:

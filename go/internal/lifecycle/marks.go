@@ -95,6 +95,12 @@ func (m *Machine) isLeased(mark cordon.Mark) bool {
 	return mark.Reason == state.Reboot && slices.Contains([]string{m.Store.BootID, m.Boot.Kernel}, mark.BootID)
 }
 
+// markedInEarlierBoot reports whether the cordon's mark names another boot than this machine's.
+func (m *Machine) markedInEarlierBoot(node *corev1.Node) bool {
+	mark, _ := cordon.Marked(node)
+	return !m.elsewhere() && !slices.Contains([]string{m.Store.BootID, m.Boot.Kernel}, mark.BootID)
+}
+
 func adopted(mark cordon.Mark) state.Request {
 	return state.Request{
 		ID: cmp.Or(strings.TrimSpace(mark.Request), state.ReleasedPrefix+newID()), Kind: state.Kind(mark.Reason),
