@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os/exec"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -87,6 +88,8 @@ func TestRollOnNixOS(t *testing.T) {
 			assert.False(t, first.WaitForReady(t).Spec.Unschedulable)
 			first.Node.Journal(t, -1).RequireOrder(t, `slipway: Rolling back to the system`, `slipway: Rebooting`)
 			assert.Equal(t, good[first], first.Node.Run(t, "readlink -f /nix/var/nix/profiles/system"))
+			// The daemon publishes its status a moment after it has lifted the cordon.
+			lab.Eventually(t, lab.Patience, "the end of the return", func() bool { return !strings.Contains(fleet(t, 0, "status"), "returning") })
 			assert.Regexp(t, `(?s)worker-1 +rolled-back .*worker-2 +outdated .*Reboots are paused: Node worker-1 has given up`, fleet(t, 0, "status"))
 			assert.Contains(t, fleet(t, 2, "roll"), "worker-1 was rolled back")
 
