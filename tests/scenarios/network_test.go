@@ -58,6 +58,7 @@ func TestRebootWithDhcpcd(t *testing.T) {
 func TestRebootWithNetworkd(t *testing.T) {
 	l := joinWithLease(t, "networkd")
 	l.Deploy(t, web, agent)
+	l.Node.Until(t, "! networkctl list --no-legend --no-pager | grep pending") // networkd waits for udev.
 	links := l.Node.Run(t, "networkctl list --no-legend --no-pager 'veth*' cni0")
 	assert.Regexp(t, `^(.* unmanaged\s*){4}$`, links)
 
