@@ -90,15 +90,20 @@ func (m *Machine) isAnothers(mark cordon.Mark) bool {
 	return m.isLeased(mark) && mark.Request != "" && (request == nil || !request.Over) && !slices.Contains(view.Forgotten, mark.Request)
 }
 
-// isLeased reports whether a mark is that of a reboot which is still to come. A desk knows of no soft-reboot.
+// namesThisBoot reports whether a mark was made in this boot. A desk knows of no soft-reboot.
+func (m *Machine) namesThisBoot(mark cordon.Mark) bool {
+	return slices.Contains([]string{m.Store.BootID, m.Boot.Kernel}, mark.BootID)
+}
+
+// isLeased reports whether a mark is that of a reboot which is still to come.
 func (m *Machine) isLeased(mark cordon.Mark) bool {
-	return mark.Reason == state.Reboot && slices.Contains([]string{m.Store.BootID, m.Boot.Kernel}, mark.BootID)
+	return mark.Reason == state.Reboot && m.namesThisBoot(mark)
 }
 
 // markedInEarlierBoot reports whether the cordon's mark names another boot than this machine's.
 func (m *Machine) markedInEarlierBoot(node *corev1.Node) bool {
 	mark, _ := cordon.Marked(node)
-	return !m.elsewhere() && !slices.Contains([]string{m.Store.BootID, m.Boot.Kernel}, mark.BootID)
+	return !m.elsewhere() && !m.namesThisBoot(mark)
 }
 
 func adopted(mark cordon.Mark) state.Request {
