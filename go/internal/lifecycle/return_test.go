@@ -6,7 +6,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 
+	"slipway/internal/daemon/notice"
 	"slipway/internal/fleet/member"
 	"slipway/internal/kube/kubetest"
 	"slipway/internal/lifecycle"
@@ -179,6 +181,25 @@ func TestANodeWhoseSlotIsReleasedIsUnhealthyForAsLongAsItsCheckFails(t *testing.
 		time.Sleep(time.Minute)
 		assert.Equal(t, member.Idle, member.StatusOf(m.Node()).Activity)
 		assert.Equal(t, state.Clean, report.Of(m.View()).Outcome)
+	})
+}
+
+// A desk marks a cordon with the boot that kubelet last reported, which may be the one before.
+func TestACordonThatNamesAnEarlierBootWaitsForTheChecksWhoeverOwesIt(t *testing.T) {
+	onNode(t, func(t *testing.T, w *simulation.World, m *simulation.Machine) {
+		m.Break(simulation.Check, true)
+		m.SetNotices(notice.Notice{ID: "maintenance", Due: m.Uptime() + 10*time.Minute})
+		require.True(t, w.Until(time.Minute, m.Cordoned))
+		time.Sleep(5 * time.Second)
+		w.API.EditNode("n1", func(node *corev1.Node) {
+			node.Annotations["slipway/cordon"] = `{"reason": "reboot", "bootID": "earlier", "request": "desk"}`
+		})
+		m.SetNotices()
+		time.Sleep(time.Minute)
+		assert.True(t, m.Cordoned())
+
+		m.Break(simulation.Check, false)
+		assert.True(t, w.Until(time.Minute, func() bool { return !m.Cordoned() }))
 	})
 }
 
