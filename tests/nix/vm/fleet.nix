@@ -150,6 +150,18 @@ pkgs.testers.runNixOSTest {
       services.slipway.kubelet.settings.maxPods = 100;
       services.slipway.scuttle.drainTimeout = lib.mkForce 660;
     };
+    # The script writes the answers of Azure's metadata service as files.
+    specialisation.azure.configuration = {
+      services.slipway.scuttle = {
+        platform = "azure";
+        metadataUrl = "http://127.0.0.1:1338";
+      };
+      systemd.services.metadata = {
+        wantedBy = [ "multi-user.target" ];
+        before = [ "scuttle.service" ];
+        serviceConfig.ExecStart = "${pkgs.busybox}/bin/httpd -f -p 127.0.0.1:1338 -h /run/azure";
+      };
+    };
   };
 
   testScript = builtins.readFile ./fleet.py;

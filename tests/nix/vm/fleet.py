@@ -1,6 +1,7 @@
 # ruff: noqa: F821 - the test driver defines the machines.
 import json
 import re
+import shlex
 import time
 
 # An emulated machine is slow, and each question makes it slower.
@@ -90,6 +91,29 @@ def sandboxes():
     listing = "ctr --namespace=k8s.io containers list --quiet"
     only = """'labels."io.cri-containerd.kind"==sandbox'"""
     return set(worker_1.succeed(f"{listing} {only}", timeout=PATIENCE).split())
+
+
+def require_new_range(old_range):
+    wait("--for=jsonpath={.spec.podCIDR} node/worker-1")
+    new_range = get("node worker-1")["spec"]["podCIDR"]
+    assert new_range != old_range
+    gateway = new_range.replace(".0/", ".1/")
+    until(worker_1, f"ip address show dev cni0 | grep -F {gateway}")
+    wait_for_workloads()
+    require_service()
+    prefix = new_range.split(".0/")[0] + "."
+    assert prefix in in_pod("ip address show dev eth0")
+
+
+def answer_as_azure(path, text):
+    file = f"/run/azure/metadata/{path}"
+    worker_1.succeed(
+        f"mkdir -p $(dirname {file}) && echo {shlex.quote(text)} >{file}.new && mv {file}.new {file}"
+    )
+
+
+def schedule_events(*events):
+    answer_as_azure("scheduledevents", json.dumps({"Events": events}))
 
 
 def require_order(text, *patterns):
@@ -210,12 +234,27 @@ with subtest("The worker leaves and joins without a boot, and its pods work in a
     worker_1.succeed("slipway leave >&2", timeout=PATIENCE)
     worker_1.fail("test -e /run/flannel/subnet.env")
     worker_1.succeed("slipway join >&2", timeout=PATIENCE)
-    new_range = get("node worker-1")["spec"]["podCIDR"]
-    assert new_range != old_range
-    gateway = new_range.replace(".0/", ".1/")
-    until(worker_1, f"ip address show dev cni0 | grep -F {gateway}")
-    wait_for_workloads()
-    require_service()
+    require_new_range(old_range)
+
+with subtest("A notice is withdrawn after the Node was deleted, and pods work in a new range"):
+    answer_as_azure("instance/compute/name", "worker-1")
+    schedule_events()
+    switch(worker_1, "/run/booted-system/specialisation/azure")
+    old_range = get("node worker-1")["spec"]["podCIDR"]
+    due = worker_1.succeed("date --utc --date='14 minutes' '+%a, %d %b %Y %T GMT'").strip()
+    schedule_events(
+        {
+            "EventId": "1",
+            "EventType": "Terminate",
+            "EventStatus": "Scheduled",
+            "NotBefore": due,
+            "Resources": ["worker-1"],
+        }
+    )
+    wait("--for=delete node/worker-1")
+    schedule_events()
+    require_new_range(old_range)
+    assert worker_1.succeed("cat /proc/sys/kernel/random/boot_id").strip() == boot
 
 with subtest("A renewed certificate takes effect at a deploy that changes nothing else"):
     serial = "openssl x509 -noout -serial"
