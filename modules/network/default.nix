@@ -136,6 +136,7 @@ let
 in
 {
   imports = [
+    ./address.nix
     ./checks.nix
     ./pods.nix
   ];
@@ -149,8 +150,8 @@ in
     };
     description = ''
       Units to add to those that carry the network, or with `false` to drop from them. They start
-      before the container runtime and stop after it, but Slipway never starts one. It finds those
-      of NixOS's own modules by itself: `systemctl cat slipway-network.target` lists them.
+      before the container runtime and stop after it, but naming one does not start it. Slipway
+      finds those of NixOS's own modules: `systemctl cat slipway-network.target` lists them.
     '';
   };
 

@@ -57,6 +57,21 @@ let
     address = "192.0.2.11";
     prefixLength = 24;
   };
+  threeCards.networking.interfaces = {
+    eth0 = static;
+    eth1.ipv6.addresses = lib.singleton {
+      address = "2001:db8::11";
+      prefixLength = 64;
+    };
+    usb0.ipv4.addresses = lib.singleton {
+      address = "192.0.2.1";
+      prefixLength = 30;
+    };
+  };
+  awaitedAddresses =
+    config:
+    lib.filter (lib.hasPrefix "network-addresses-") config.systemd.services.scuttle-clear-pods.wants;
+
   vpn.services.openvpn.servers.office.config = "";
 
   # Whether a shell pattern matches, as in dhcpcd and networkd.
@@ -249,6 +264,43 @@ in
       wants ++ requires ++ bindsTo ++ partOf ++ requiredBy == [ ]
       && !lib.any (name: lib.hasInfix "openvpn" units.${name}.text) (ours config)
       && !lib.hasInfix "slipway-network" units."containerd.service".text;
+  };
+
+  "a boot waits for the card that has the node's address, and for no other" = {
+    module = system {
+      imports = [ threeCards ];
+      services.slipway.kubelet.extraArgs = [ "--node-ip=192.0.2.11,2001:db8::11" ];
+    };
+    check =
+      config:
+      awaitedAddresses config == [
+        "network-addresses-eth0.service"
+        "network-addresses-eth1.service"
+      ];
+  };
+
+  "a boot waits for no card without --node-ip" = {
+    module = system threeCards;
+    check = config: awaitedAddresses config == [ ];
+  };
+
+  "a boot waits for no scripted address under networkd" = {
+    module = system {
+      imports = [ threeCards ];
+      networking.useNetworkd = true;
+      services.slipway.kubelet.extraArgs = [ "--node-ip=192.0.2.11" ];
+    };
+    check = config: awaitedAddresses config == [ ];
+  };
+
+  "a boot waits for the card that has k3s's address" = {
+    module = {
+      imports = [ threeCards ];
+      services.k3s.enable = true;
+      services.k3s.nodeIP = "192.0.2.11";
+      services.slipway.scuttle.enable = true;
+    };
+    check = config: awaitedAddresses config == [ "network-addresses-eth0.service" ];
   };
 
   "units that start after the node's own are left out, and make no cycle" = {
