@@ -68,9 +68,9 @@ let
       prefixLength = 30;
     };
   };
+  isAddressUnit = lib.hasPrefix "network-addresses-";
   awaitedAddresses =
-    config:
-    lib.filter (lib.hasPrefix "network-addresses-") config.systemd.services.scuttle-clear-pods.wants;
+    config: lib.filter isAddressUnit config.systemd.services.scuttle-clear-pods.wants;
 
   vpn.services.openvpn.servers.office.config = "";
 
