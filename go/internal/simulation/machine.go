@@ -286,15 +286,15 @@ func (m *Machine) startDaemon() {
 	m.restart(p, boots, time.Second, func() bool { return true }, m.startDaemon)
 }
 
-// startReturn is slipway-return.service, which is restarted when it fails.
+// startReturn is slipway-return.service, which is restarted when it fails, and by the deploy that has stopped it.
 func (m *Machine) startReturn() {
 	boots := m.Boots()
 	p := m.start("return", "", m, func(ctx context.Context, p *Process) error {
-		err := p.machine.ReturnSlot(ctx)
-		if err == nil {
-			p.machine.AwaitRecovery(ctx)
+		if err := p.machine.ReturnSlot(ctx); err != nil {
+			return err
 		}
-		return err
+		p.machine.AwaitRecovery(ctx)
+		return ctx.Err()
 	})
 	m.restart(p, boots, 10*time.Second, func() bool { return p.Err != nil }, m.startReturn)
 }
