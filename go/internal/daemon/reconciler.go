@@ -30,6 +30,8 @@ type reconciler struct {
 	clear chan struct{}
 	// missed is the deleted Node whose absence has been reported.
 	missed types.UID
+	// recoveredFor is the Node for which lost announcements have been looked for.
+	recoveredFor types.UID
 	// cluster is the one that last answered, which a new CA changes under the same Node.
 	cluster string
 	// sawNode is whether the Node has existed since the daemon started.
@@ -125,7 +127,7 @@ func (r *reconciler) reconcileOnce(ctx context.Context, node *corev1.Node) error
 	recordErr := r.record(ctx, node)
 	var markErr error
 	if node != nil {
-		markErr = errors.Join(r.Machine.Observe(ctx, node), r.Machine.TakeAnnouncements(ctx, node))
+		markErr = errors.Join(r.Machine.Observe(ctx, node), r.Machine.TakeAnnouncements(ctx, node), r.recoverAnnouncements(ctx, node))
 	}
 	next, lockErr := r.Machine.EndAnnounced(ctx)
 	if next > 0 {
@@ -140,6 +142,18 @@ func (r *reconciler) reconcileOnce(ctx context.Context, node *corev1.Node) error
 		r.reportAbsence(ctx)
 	}
 	return errors.Join(recordErr, markErr, lockErr, err)
+}
+
+// recoverAnnouncements reads the fleet lock once for each Node, since the one before may have gone unseen.
+func (r *reconciler) recoverAnnouncements(ctx context.Context, node *corev1.Node) error {
+	if node.UID == r.recoveredFor {
+		return nil
+	}
+	err := r.Machine.RecoverAnnouncements(ctx)
+	if err == nil {
+		r.recoveredFor = node.UID
+	}
+	return err
 }
 
 // reportAbsence says what to do about a Node that someone else has deleted.

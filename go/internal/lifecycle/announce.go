@@ -11,6 +11,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"slipway/internal/fleet/lock"
@@ -26,6 +27,9 @@ const AnnouncementPrefix = "slipway/announced-"
 
 // longestAnnouncement is the most that one counts for. A desk that takes longer finds its slot freed, and takes another.
 const longestAnnouncement = 7 * 24 * time.Hour
+
+// unannouncedWait is how long a desk's place in line counts for without its announcement, since the line has no times.
+const unannouncedWait = 30 * time.Minute
 
 // announce comes before a desk's first write to the lock, since no daemon pays the debts that a desk stores.
 func (r *run) announce(ctx context.Context) error {
@@ -127,6 +131,51 @@ func (m *Machine) storeAnnouncements(node *corev1.Node) (ids []string, err error
 	return slices.Collect(maps.Keys(announced)), m.Store.Announce(announced)
 }
 
+// RecoverAnnouncements stores one for each desk's request that the fleet lock has for this node, if there is none.
+// An announcement goes with its Node, which may be deleted before the daemon has seen it.
+func (m *Machine) RecoverAnnouncements(ctx context.Context) error {
+	if m.LockGroup == "" {
+		return nil
+	}
+	var record lock.Record
+	err := kube.Confirm(ctx, m.Cluster, func() (err error) {
+		record, err = lock.Read(ctx, m.Cluster)
+		return err
+	})
+	if retry.IsPermanent(err) || apierrors.IsNotFound(err) { // Nothing could be given back to such a lock.
+		return nil
+	} else if err != nil {
+		return lookingFailed(err)
+	}
+	view, _ := m.Store.View() // One that cannot be read has none.
+	lost := map[string]time.Time{}
+	add := func(id string, left time.Duration) {
+		if _, known := view.Announced[id]; !known && id != "" {
+			lost[id] = m.Cluster.ServerTime().Add(min(left, longestAnnouncement)).UTC()
+		}
+	}
+	for _, waiter := range record.Queue {
+		if waiter.Node == m.name() {
+			add(waiter.Request, unannouncedWait)
+		}
+	}
+	if holder := record.Holder(m.name()); holder != nil {
+		for _, purpose := range holder.Purposes {
+			if purpose.Seconds > 0 {
+				add(purpose.Request, time.Duration(purpose.Seconds)*time.Second)
+			}
+		}
+	}
+	if len(lost) == 0 {
+		return nil
+	}
+	return m.Store.Announce(lost)
+}
+
+func lookingFailed(cause error) error {
+	return fmt.Errorf("cannot yet look in the fleet lock for what another machine's command has left: %w", cause)
+}
+
 // EndAnnounced gives back what the desks' requests that are over may have left in the fleet lock. It returns how long
 // it is until the next is over, or 0 if there is none.
 func (m *Machine) EndAnnounced(ctx context.Context) (next time.Duration, err error) {
@@ -160,7 +209,7 @@ func (m *Machine) EndAnnounced(ctx context.Context) (next time.Duration, err err
 		})
 	})
 	if err != nil && !retry.IsPermanent(err) {
-		return next, fmt.Errorf("cannot yet look in the fleet lock for what another machine's command has left: %w", err)
+		return next, lookingFailed(err)
 	}
 	m.note(m.Store.ForgetAnnounced(over))
 	return next, nil

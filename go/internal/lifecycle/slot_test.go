@@ -152,3 +152,27 @@ func TestAKilledDesksSlotIsFreedUnderAnothersCordon(t *testing.T) {
 		assert.True(t, w.Until(30*time.Minute, func() bool { return m.Slot() == nil }))
 	})
 }
+
+func TestAKilledDeskLeavesNothingWhenItsAnnouncementGoesWithTheNode(t *testing.T) {
+	for name, waits := range map[string]bool{"its slot": false, "its place in line": true} {
+		t.Run(name, func(t *testing.T) {
+			onNode(t, func(t *testing.T, w *simulation.World, m *simulation.Machine) {
+				if waits {
+					require.NoError(t, w.AddNode("n2", simulation.Usual()).Run(lifecycle.Maintenance).Wait())
+				}
+				isLeft := func() bool { return m.Slot() != nil || len(w.Lock().Queue) > 0 }
+				w.API.AddPod("n1", "db", kubetest.Blocked)
+				m.Daemon().Suspend()
+				reboot := w.AddDesk().RunFor(m, lifecycle.Reboot)
+				time.Sleep(2 * time.Second)
+				reboot.Kill()
+				m.DeleteNode()
+				m.Daemon().Kill()
+				time.Sleep(10 * time.Second)
+				m.StartKubelet()
+				require.True(t, isLeft())
+				assert.True(t, w.Until(40*time.Minute, func() bool { return !isLeft() }))
+			})
+		})
+	}
+}
