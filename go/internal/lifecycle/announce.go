@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,7 +29,7 @@ const AnnouncementPrefix = "slipway/announced-"
 // longestAnnouncement is the most that one counts for. A desk that takes longer finds its slot freed, and takes another.
 const longestAnnouncement = 7 * 24 * time.Hour
 
-// unannouncedWait is how long a desk's place in line counts for without its announcement, since the line has no times.
+// unannouncedWait is the time between looks at a desk's place in line, which does not say how long the desk will wait.
 const unannouncedWait = 30 * time.Minute
 
 // announce comes before a desk's first write to the lock, since no daemon pays the debts that a desk stores.
@@ -195,6 +196,8 @@ func (m *Machine) EndAnnounced(ctx context.Context) (next time.Duration, err err
 	if len(over) == 0 {
 		return next, nil
 	}
+	// A desk that is alive after all goes back into the line, and may yet get a slot.
+	again := map[string]time.Time{}
 	err = kube.Confirm(ctx, m.Cluster, func() error {
 		return m.changeLock(ctx, func(r *lock.Record) {
 			view, _ := m.Store.View()
@@ -203,13 +206,19 @@ func (m *Machine) EndAnnounced(ctx context.Context) (next time.Duration, err err
 				return slices.Contains(over, p.Request) && (p.BootID == view.BootID || view.Lately().Returned)
 			})
 			isLeft := func(w lock.Waiter) bool { return w.Node == m.name() && slices.Contains(over, w.Request) }
-			if !waitsInLine(view) {
+			if i := slices.IndexFunc(r.Queue, isLeft); i >= 0 && !waitsInLine(view) {
+				again[r.Queue[i].Request] = m.Cluster.ServerTime().Add(unannouncedWait).UTC()
 				r.Queue = slices.DeleteFunc(r.Queue, isLeft)
 			}
 		})
 	})
 	if err != nil && !retry.IsPermanent(err) {
 		return next, lookingFailed(err)
+	}
+	if len(again) > 0 {
+		m.note(m.Store.Announce(again))
+		over = slices.DeleteFunc(over, func(id string) bool { return !again[id].IsZero() })
+		next = min(cmp.Or(next, unannouncedWait), unannouncedWait)
 	}
 	m.note(m.Store.ForgetAnnounced(over))
 	return next, nil

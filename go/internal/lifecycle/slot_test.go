@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 
 	"slipway/internal/daemon/notice"
 	"slipway/internal/kube/kubetest"
@@ -175,4 +176,23 @@ func TestAKilledDeskLeavesNothingWhenItsAnnouncementGoesWithTheNode(t *testing.T
 			})
 		})
 	}
+}
+
+func TestADeskThatWaitsPastItsAnnouncementIsStillLookedAfter(t *testing.T) {
+	onNode(t, func(t *testing.T, w *simulation.World, m *simulation.Machine) {
+		holder := w.AddNode("n2", simulation.Usual())
+		require.NoError(t, holder.Run(lifecycle.Maintenance).Wait())
+		require.NoError(t, m.Run(lifecycle.Drain).Wait())
+		m.Hang(simulation.RebootCommand, true)
+		reboot := w.AddDesk().RunFor(m, lifecycle.Reboot)
+		time.Sleep(2 * time.Second)
+		announcement := lifecycle.AnnouncementPrefix + w.Lock().Queue[0].Request
+		w.API.EditNode("n1", func(node *corev1.Node) { node.Annotations[announcement] = time.Now().Format(time.RFC3339) })
+		time.Sleep(20 * time.Second)
+
+		holder.Release()
+		require.True(t, w.Until(time.Minute, func() bool { return m.Slot() != nil }))
+		reboot.Kill()
+		assert.True(t, w.Until(40*time.Minute, func() bool { return m.Slot() == nil }))
+	})
 }
