@@ -76,14 +76,18 @@ func Record(record *state.Node, seen kube.Lookup) *state.Node {
 		record.PodCIDRs = seen.Node.Spec.PodCIDRs
 		return record
 	}
-	// A restored etcd can bring a former Node back.
-	record.Former = slices.DeleteFunc(record.Former, func(former state.Incarnation) bool { return former.UID == seen.Node.UID })
+	current := state.Incarnation{UID: seen.Node.UID, PodCIDRs: seen.Node.Spec.PodCIDRs}
+	// A restored etcd can bring a former Node back. So can an answer that is recorded late, until the next one.
+	if i := slices.IndexFunc(record.Former, func(former state.Incarnation) bool { return former.UID == current.UID }); i >= 0 {
+		current.Sandboxes = record.Former[i].Sandboxes
+		record.Former = slices.Delete(record.Former, i, i+1)
+	}
 	record.Former = append(record.Former, record.Incarnation)
 	if len(record.Former) > maxFormer {
 		record.Former[1].Sandboxes = slices.Concat(record.Former[0].Sandboxes, record.Former[1].Sandboxes)
 		record.Former = record.Former[1:]
 	}
-	record.Incarnation = state.Incarnation{UID: seen.Node.UID, PodCIDRs: seen.Node.Spec.PodCIDRs}
+	record.Incarnation = current
 	return record
 }
 

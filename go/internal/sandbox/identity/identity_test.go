@@ -56,6 +56,12 @@ func TestOnlyEarlierNodesSandboxesAreOrphans(t *testing.T) {
 	assert.Equal(t, []string{"b"}, RemainsOf(recorded("a", "b", "a"), answer("a")).Sandboxes, "a restored etcd brings a Node back")
 }
 
+func TestALateAnswerAboutAFormerNodeLosesNoOrphan(t *testing.T) {
+	record := Record(recorded("a", "b"), answer("a"))
+	assert.Equal(t, []string{"a"}, RemainsOf(record, answer("b")).Sandboxes)
+	assert.Equal(t, []string{"a"}, RemainsOf(Record(record, answer("b")), answer("b")).Sandboxes)
+}
+
 func TestSandboxesListedUnderANewerNodeAreNotTheRecordedOnes(t *testing.T) {
 	record := recorded("a")
 	Attribute(record, "n1", answer("b"), []string{"a", "b"})
