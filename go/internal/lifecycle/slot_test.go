@@ -2,6 +2,7 @@ package lifecycle_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -194,5 +195,24 @@ func TestADeskThatWaitsPastItsAnnouncementIsStillLookedAfter(t *testing.T) {
 		require.True(t, w.Until(time.Minute, func() bool { return m.Slot() != nil }))
 		reboot.Kill()
 		assert.True(t, w.Until(40*time.Minute, func() bool { return m.Slot() == nil }))
+	})
+}
+
+func TestASlotThatNamesTheBootBeforeIsFreedIfItsRebootNeverComes(t *testing.T) {
+	onNode(t, func(t *testing.T, w *simulation.World, m *simulation.Machine) {
+		desk := w.AddDesk()
+		w.API.AddPod("n1", "db", kubetest.Blocked)
+		m.Hang(simulation.RebootCommand, true)
+		m.PowerCut()
+		require.True(t, w.Until(time.Minute, func() bool { return m.Boots() == 2 }))
+		time.Sleep(time.Second)
+		reboot := desk.RunFor(m, lifecycle.Reboot)
+		require.True(t, w.Until(time.Minute, m.Cordoned))
+		require.Equal(t, "n1-boot-1", m.Slot().Purposes[0].BootID)
+		w.API.Unblock("n1")
+		require.True(t, w.Until(time.Minute, func() bool { return slices.Contains(m.Commands(), simulation.RebootCommand) }))
+		reboot.Kill()
+		assert.True(t, w.Until(30*time.Minute, func() bool { return m.Slot() == nil }))
+		assert.Equal(t, 2, m.Boots())
 	})
 }

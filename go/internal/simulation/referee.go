@@ -29,6 +29,9 @@ const (
 	storageApp = "rook-ceph-osd"
 )
 
+// departure is a request's reboot command, and the boot in which it began.
+type departure struct{ request, boot string }
+
 // account is what the referee knows of a machine. It never reads the program's own account for this.
 type account struct {
 	// forcedUntil is when a shutdown or a notice last stood, and advisedUntil when advice did.
@@ -42,8 +45,8 @@ type account struct {
 	inPlaceUntil time.Time
 	// retired is when it last gave up its slot because it will not be back, which a desk cannot know.
 	retired time.Time
-	// departed are the requests whose reboot command has begun.
-	departed []string
+	// departed are the reboot commands that have begun.
+	departed []departure
 	// maintained says that `lock take` has succeeded, and mayMaintain that it was killed in the act.
 	maintained, mayMaintain bool
 	// mayHold says that `drain` or `leave` has cordoned the Node.
@@ -224,7 +227,9 @@ func (w *World) judgeLock(p *Process, before, after lock.Record) {
 		m.retired = time.Now()
 	}
 	earlier := before.Holder(m.Name).Has(func(purpose lock.Purpose) bool {
-		return purpose.For == lock.Reboot && purpose.BootID != m.boot.ID() && purpose.BootID != m.boot.Kernel && slices.Contains(m.departed, purpose.Request)
+		// A desk can name the boot before, which kubelet last reported, for a reboot that never comes.
+		wentDown := func(d departure) bool { return d.request == purpose.Request && d.boot != m.boot.ID() }
+		return purpose.For == lock.Reboot && purpose.BootID != m.boot.ID() && purpose.BootID != m.boot.Kernel && slices.ContainsFunc(m.departed, wentDown)
 	})
 	if earlier && len(m.HealthCommands) > 0 && m.healthPassed != m.boot.ID() && !m.disk.HasLeft() {
 		w.breach(10, "%s gave back the slot of a node that has not come back healthy", p)
@@ -253,7 +258,7 @@ func (w *World) judgeCommand(p *Process, line string) {
 	case line == RebootCommand && undisturbed && (slot == nil || (len(pods) > 0 && !p.machine.Rules.AllInPlace)):
 		w.breach(10, "%s rebooted with the slot %v and the pods %v", p, slot, pods)
 	case line == RebootCommand && slot != nil:
-		m.departed = append(m.departed, slot.Purposes[len(slot.Purposes)-1].Request)
+		m.departed = append(m.departed, departure{slot.Purposes[len(slot.Purposes)-1].Request, m.boot.ID()})
 	case line == RebootCommand:
 	case strings.HasPrefix(line, "undo "):
 		if hook := strings.TrimPrefix(line, "undo "); m.inEffect[hook] != "" {
