@@ -4,12 +4,7 @@
 { config, lib, ... }:
 let
   cfg = config.services.slipway.scuttle;
-  commandLine = import ../lib/command-line.nix { inherit lib; };
-
-  kubelet = config.systemd.services.${lib.removeSuffix ".service" cfg.kubeletService} or { };
-  nodeAddresses = lib.splitString "," (
-    toString (commandLine.flag "node-ip" (commandLine.ofService kubelet))
-  );
+  nodeAddresses = import ./node-addresses.nix { inherit config lib; };
 
   # A boot should not wait for another card, which may be missing while the node works.
   hasNodeAddress =

@@ -5,6 +5,7 @@ let
   inherit (config.networking) firewall nftables;
   commandLine = import ../lib/command-line.nix { inherit lib; };
   fileSystems = import ../lib/file-systems.nix { inherit config lib; };
+  nodeAddresses = import ./node-addresses.nix { inherit config lib; };
   rancher = import ../lib/rancher.nix { inherit config lib; };
   own = slipway.kubelet;
 
@@ -56,14 +57,12 @@ let
   ) (map (what: "ManageForeign${what}") [ "NextHops" "Routes" "RoutingPolicyRules" ]);
 
   # k3s and RKE2 turn forwarding on by themselves.
-  kubelet =
-    config.systemd.services.${lib.removeSuffix ".service" slipway.scuttle.kubeletService} or { };
   addresses =
     lib.optionals own.enable (
       inNetworks "subnet" ++ own.clusterNetworks ++ own.settings.clusterDNS or [ ]
     )
     ++ lib.optional kubernetes.kubelet.enable kubernetes.clusterCidr
-    ++ lib.optional (rancher == null) (commandLine.flag "node-ip" (commandLine.ofService kubelet));
+    ++ lib.optionals (rancher == null) nodeAddresses;
   hasIPv6 = lib.any (address: lib.hasInfix ":" (toString address)) addresses;
   decidesOnForwarding =
     config.boot.kernel.sysctl."net.ipv6.conf.all.forwarding" or null != null
