@@ -1,7 +1,9 @@
 package commands
 
 import (
+	"net/http"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -53,6 +55,28 @@ func TestLeaveTakesOutANodeThatRegisteredSinceAnInterruptedTry(t *testing.T) {
 	n.openBudget("db")
 	n.expect(0, "leave")
 	assert.Nil(t, n.object())
+}
+
+// At a boot the clean-up gives up after eight tries, so as not to hold kubelet.
+func TestTheCleanUpAfterALeaveOutlastsABusyAPIServer(t *testing.T) {
+	n, runtime := withRuntime(t, lab.Sandbox{Name: "agent"})
+	n.expect(0, "leave")
+	var requests atomic.Int64
+	n.refuse(http.StatusInternalServerError, func(*http.Request) bool { return requests.Add(1) <= 15 })
+	n.expect(0, "clear-pods")
+	assert.Empty(t, runtime.Sandboxes(t))
+}
+
+func TestTheCleanUpAfterALeaveFailsWhileAFinalizerHoldsTheNode(t *testing.T) {
+	n, runtime := withRuntime(t, lab.Sandbox{Name: "agent"})
+	n.patch(`{"metadata": {"finalizers": ["example.org/inventory"]}}`)
+	n.expect(0, "leave")
+	assert.Contains(t, n.expect(1, "clear-pods", "--api-patience=3s"), "example.org/inventory")
+	assert.Len(t, runtime.Sandboxes(t), 1)
+
+	n.patch(`{"metadata": {"finalizers": null}}`)
+	n.expect(0, "clear-pods")
+	assert.Empty(t, runtime.Sandboxes(t))
 }
 
 // k3s and RKE2 reach the API server through a balancer that runs only with their unit.

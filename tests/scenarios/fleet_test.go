@@ -182,7 +182,7 @@ func TestFleetDeploysAndLeaves(t *testing.T) {
 			assert.True(t, apierrors.IsNotFound(err), err)
 		}
 		l.Node.Run(t, "slipway leave")
-		assert.Empty(t, l.Node.Run(t, "systemctl list-units --plain --no-legend 'cri-containerd-*'"), "no container outlives the command")
+		assert.Empty(t, l.Node.Run(t, listContainers), "no container outlives the command")
 		l.Node.Until(t, "journalctl --boot -t slipway | grep 'All pod sandboxes removed'")
 		requireOut()
 		l.Node.Switch(t, "worker")
@@ -193,6 +193,25 @@ func TestFleetDeploysAndLeaves(t *testing.T) {
 		l.Node.Run(t, "slipway join")
 		assert.False(t, l.WaitForReady(t).Spec.Unschedulable)
 	})
+
+	t.Run("a leave repeats a clean-up that failed, and fails until that passes", func(t *testing.T) {
+		l.Node.Until(t, crictlCommand+"ps | grep agent-")
+		hideFromCleanUp(t, l, "/run/containerd")
+		assert.Contains(t, l.Node.Run(t, "! slipway leave --cri-socket=/run/absent.sock 2>&1"), "its last pods may still be running")
+		assert.NotEmpty(t, l.Node.Run(t, listContainers))
+		l.Node.Run(t, "systemctl daemon-reload") // With that, systemd forgets how the unit ended.
+		assert.Contains(t, l.Node.Run(t, "slipway leave"), "has left")
+		assert.Empty(t, l.Node.Run(t, listContainers))
+	})
+}
+
+const listContainers = "systemctl list-units --plain --no-legend 'cri-containerd-*'"
+
+// hideFromCleanUp makes the clean-up's unit fail, by keeping the runtime's folder from it.
+func hideFromCleanUp(t *testing.T, l *lab.Lab, folder string) {
+	t.Helper()
+	const dropIns = "/run/systemd/system/scuttle-clear-pods.service.d"
+	l.Node.Run(t, "mkdir -p "+dropIns+" && printf '[Service]\\nTemporaryFileSystem=%s\\n' "+folder+" >"+dropIns+"/hidden.conf && systemctl daemon-reload")
 }
 
 func TestFleetBesideAKubeletThatBundlesItsRuntime(t *testing.T) {

@@ -62,7 +62,7 @@ func TestK3sLikeAgent(t *testing.T) {
 		journal.RequireOrder(t, `slipway: Suspended the kubelet of k3s\.service`, `pod: agent-\S+ finished with the network up`,
 			`slipway: All pod sandboxes removed`)
 		journal.RequireNone(t, `pod: \S+ started`)
-		assert.Empty(t, l.Node.Run(t, "systemctl list-units --plain --no-legend 'cri-containerd-*'"))
+		assert.Empty(t, l.Node.Run(t, listContainers))
 		assert.Empty(t, l.Node.Run(t, "ss --no-header --listening --tcp sport = 6444"), "the balancer goes with the unit")
 		assert.Contains(t, l.Node.Run(t, "slipway leave"), "has left")
 	}))
@@ -88,5 +88,12 @@ func TestK3sLikeAgent(t *testing.T) {
 			`slipway: All pod sandboxes removed`, networkStopped)
 		journal.RequireNone(t, stopTimedOut)
 		assert.False(t, l.WaitForReady(t).Spec.Unschedulable)
+	})
+
+	t.Run("a leave whose clean-up failed says so each time", func(t *testing.T) {
+		hideFromCleanUp(t, l, "/run/k3s/containerd")
+		for range 2 {
+			assert.Contains(t, l.Node.Run(t, "! slipway leave 2>&1"), "the clean-up failed")
+		}
 	})
 }

@@ -30,7 +30,7 @@ Examples:
 			criSocketFlag(), criUnitFlag(), keepSandboxesFlag(), evictLastFlag(),
 			kubeletUnitFlag(defaultKubeletUnit), bundledFlag(), controlPlaneFlag(),
 			cli.DurationFlag("timeout", "give up after `TIME`", defaultDrainTimeout),
-			cli.DurationFlag("api-patience", "let a silent API server delay a whole shutdown by `TIME`", defaultAPIPatience),
+			cli.DurationFlag("api-patience", "let a silent API server delay a whole shutdown, or the end of a leave, by `TIME`", defaultAPIPatience),
 			&urfave.BoolFlag{Name: "shutdown", DefaultText: "ask systemd", Usage: "the machine is going down, so stop whatever is not removed"},
 			&urfave.BoolFlag{Name: "kubelet-stopped", Usage: "kubelet is not running, so it may not have written its kubeconfig yet"},
 			&urfave.BoolFlag{Name: "dry-run", Usage: "print what would go, and change nothing"},
@@ -70,6 +70,9 @@ func runClearPods(c *urfave.Context, t target) error {
 		options.APIPatience = lifecycle.PatienceLeft(view.Current(), c.Duration("api-patience"))
 	} else if err := t.checkKubeconfig(); err != nil && (view.Record != nil || !c.Bool("kubelet-stopped")) {
 		return err // Before a first boot's TLS bootstrap, there is rightly no kubeconfig.
+	} else if t.store.HasLeft() && view.Current() != nil {
+		// No kubelet waits for this clean-up, and no later one follows by itself.
+		options.APIPatience, options.AwaitDeletion = c.Duration("api-patience"), true
 	}
 
 	result, err := cleanup.Run(c.Context, options)

@@ -23,14 +23,16 @@ func leaveCommand() *urfave.Command {
 		Name:  "leave",
 		Usage: "drain the node, delete its Node, and keep kubelet stopped until 'slipway join'",
 		Description: `Pods that are still blocked at the timeout stay, as do the Node and its cordon, and the
-command exits 1.
+command exits 1. Once the Node is deleted, the last pods get as long again to stop, and it
+exits 1 if they do not. That takes the unit scuttle-clear-pods.service.
 
 An agent of k3s or RKE2 can join again only with a join token that is still valid.
 
 Example:
   slipway leave --timeout 30m`,
 		Flags: departureFlags(append(etcdFlags(),
-			drainTimeoutFlag(), kubeletUnitFlag(defaultKubeletUnit), bundledFlag(),
+			drainTimeoutFlag(), kubeletUnitFlag(defaultKubeletUnit), bundledFlag(), criSocketFlag(),
+			&urfave.BoolFlag{Name: "keep-sandboxes", Usage: "the clean-up's unit has this setting too, so the last pods are meant to run on"},
 			&urfave.BoolFlag{Name: "force", Usage: "take a control-plane or etcd node out too, if etcd can spare it"},
 		)...),
 		Action: withMachine(strict, runLeave),
@@ -41,9 +43,8 @@ func runLeave(c *urfave.Context, t target, machine *lifecycle.Machine) error {
 	if err := checkDelay(machine, t.drainTimeout(c)); err != nil {
 		return err
 	}
-	hasLeft := fmt.Sprintf("Node %s has left, and stays out until 'slipway join'", t.node)
 	if t.locate(nil); machine.Bundled && t.store.Place == state.Here && t.store.HasLeft() && machine.Host.IsStopped(c.Context, machine.KubeletUnit) {
-		return cli.Print(c, nil, hasLeft) // The API server cannot be asked without that unit.
+		return finishLeave(c, t, machine) // The API server cannot be asked without that unit.
 	}
 	node, err := t.find(c)
 	switch stored, _ := t.store.Load(); {
@@ -65,22 +66,57 @@ func runLeave(c *urfave.Context, t target, machine *lifecycle.Machine) error {
 	} else if err != nil {
 		return withUndo(fmt.Errorf("%w: run this again to go on, or 'slipway join' to undo it", err), result.Undo)
 	}
-	if err := waitForCleanUp(c.Context); err != nil {
-		return fmt.Errorf("the Node %s is deleted, but its last pods may still be stopping: %w: see 'journalctl -u %s'", t.node, err, cleanup.Unit)
-	}
-	return cli.Print(c, nil, hasLeft)
+	return finishLeave(c, t, machine)
 }
 
-// waitForCleanUp waits for the unit that stops after kubelet, since an operator may destroy a machine that has left.
-func waitForCleanUp(ctx context.Context) error {
-	if !systemd.Running() {
-		return nil
+// finishLeave succeeds only once the last pods have stopped, since an operator may destroy a machine that has left.
+func finishLeave(c *urfave.Context, t target, machine *lifecycle.Machine) error {
+	unit, err := waitForCleanUp(c.Context)
+	switch {
+	case err != nil:
+		err = fmt.Errorf("%w: see 'journalctl -u %s'", err, cleanup.Unit)
+	case !unit.Exists() || machine.KubeletUnit == "" || c.Bool("keep-sandboxes"):
+	case !machine.Bundled:
+		err = repeatCleanUp(c, t)
+	case unit.CommandFailed("ExecStop"): // The runtime or the way to the API server has gone with kubelet's unit.
+		err = fmt.Errorf("the clean-up failed: see 'journalctl -u %s', then reboot the machine, or join and leave again", cleanup.Unit)
 	}
-	if queued, err := systemd.IsAboutToStop(ctx, cleanup.Unit); !queued {
+	if err != nil {
+		return fmt.Errorf("the Node %s is deleted, but its last pods may still be running until a leave succeeds: %w", t.node, err)
+	}
+	return cli.Print(c, nil, fmt.Sprintf("Node %s has left, and stays out until 'slipway join'", t.node))
+}
+
+// waitForCleanUp returns the unit that stops with kubelet, once it has. Without systemd there is none.
+func waitForCleanUp(ctx context.Context) (systemd.Unit, error) {
+	if !systemd.Running() {
+		return nil, nil
+	}
+	queued, err := systemd.IsAboutToStop(ctx, cleanup.Unit)
+	if queued {
+		slog.Info("Waiting for " + cleanup.Unit + " to stop the pods that are left")
+		err = systemd.WaitForStop(ctx, cleanup.Unit)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return systemd.ReadUnit(ctx, cleanup.Unit)
+}
+
+// repeatCleanUp removes whatever the unit has left, which would otherwise stay until kubelet's next start.
+func repeatCleanUp(c *urfave.Context, t target) error {
+	rules, _, err := podRules(c)
+	if err != nil {
 		return err
 	}
-	slog.Info("Waiting for " + cleanup.Unit + " to stop the pods that are left")
-	return systemd.WaitForStop(ctx, cleanup.Unit)
+	options := cleanupOptions(c, t, rules)
+	options.Timeout = t.drainTimeout(c)
+	options.APIPatience, options.AwaitDeletion = c.Duration("api-patience"), true
+	result, err := cleanup.Run(c.Context, options)
+	if err == nil && len(result.Removed) > 0 {
+		slog.Info(result.Summary())
+	}
+	return err
 }
 
 // warnOfLeaving tells what can go wrong afterwards.

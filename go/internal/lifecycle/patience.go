@@ -22,7 +22,7 @@ const (
 	saveInterval = 2 * time.Second
 
 	// ClearPatience is the part of a shutdown's patience that is left for the question whether the Node
-	// was deleted. Outside a shutdown that question gets no more.
+	// was deleted. Outside a shutdown that question gets no more, unless the node is leaving for good.
 	ClearPatience = 3 * time.Second
 	// exitReserve is the part in which the daemon sends its last Events and exits.
 	exitReserve = 2 * time.Second

@@ -59,6 +59,18 @@ func (u Unit) Commands(kinds ...string) (all [][]string) {
 	return all
 }
 
+// CommandFailed reports whether one of a service's commands of a kind failed when it last ran, even one whose
+// failure the unit ignores.
+func (u Unit) CommandFailed(kind string) bool {
+	commands, _ := u[kind].([][]any)
+	for _, command := range commands {
+		if status, _ := command[len(command)-1].(int32); status != 0 {
+			return true
+		}
+	}
+	return false
+}
+
 // EnvironmentFiles returns the paths of a service's files of variables.
 func (u Unit) EnvironmentFiles() (paths []string) {
 	files, _ := u["EnvironmentFiles"].([][]any)

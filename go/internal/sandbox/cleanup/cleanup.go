@@ -48,6 +48,8 @@ type Options struct {
 	Timeout time.Duration
 	// APIPatience is how long to keep asking an API server that does not answer.
 	APIPatience time.Duration
+	// AwaitDeletion counts a Node that its finalizers still hold as no answer.
+	AwaitDeletion bool
 	// Shutdown says that the machine is going down, so that whatever is not removed is stopped.
 	Shutdown bool
 	// OnlyReplaced leaves a deleted Node's sandboxes alone, since its kubelet would start them again.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -27,6 +28,9 @@ func (o Options) judge(ctx context.Context, record *state.Node, listed []string)
 	var seen kube.Lookup
 	err := o.ask(ctx, patience, func(ctx context.Context) (err error) {
 		seen, err = o.Cluster.Lookup(ctx, o.Store.Node)
+		if o.AwaitDeletion && seen.Node != nil && seen.Node.DeletionTimestamp != nil {
+			return fmt.Errorf("its finalizers still hold it: check the controllers of %s", strings.Join(seen.Node.Finalizers, ", "))
+		}
 		return err
 	})
 	finding := identity.Judge(record, o.Store.Node, seen)
