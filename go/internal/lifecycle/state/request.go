@@ -177,7 +177,7 @@ func (l *Lifecycle) members() []*Request {
 func (l *Lifecycle) forget(r *Request) {
 	const remembered = 4
 	if delete(l.Requests, r.ID); r.Trigger == Reboot && r.Owner != "" && r.Departure != 0 {
-		l.Forgotten = append(l.Forgotten[max(len(l.Forgotten)+1-remembered, 0):], r.ID)
+		l.Forgotten = append(slices.Clone(l.Forgotten[max(len(l.Forgotten)+1-remembered, 0):]), r.ID)
 	}
 }
 
