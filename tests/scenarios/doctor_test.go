@@ -16,9 +16,9 @@ import (
 const onlyNode = "warning pods: no other node takes pods, so evicted ones have nowhere to go"
 
 // examine runs doctor, and returns its findings other than onlyNode as "severity check: problem".
-func examine(t *testing.T, l *lab.Lab, prefix string) (findings []string, healthy bool) {
+func examine(t *testing.T, l *lab.Lab) (findings []string, healthy bool) {
 	t.Helper()
-	out, err := l.Node.Try(prefix + " slipway doctor --output json")
+	out, err := l.Node.Try("slipway doctor --output json")
 	var report struct {
 		Healthy  bool
 		Findings []struct{ Severity, Check, Problem, Remedy string }
@@ -37,14 +37,14 @@ func examine(t *testing.T, l *lab.Lab, prefix string) (findings []string, health
 func requireHealthy(t *testing.T, l *lab.Lab) {
 	t.Helper()
 	l.Node.Until(t, "systemd-inhibit --list --no-pager | grep slipway")
-	findings, _ := examine(t, l, "")
+	findings, _ := examine(t, l)
 	require.Empty(t, findings)
 }
 
 // requireFaults requires a fault that matches each pattern.
 func requireFaults(t *testing.T, l *lab.Lab, patterns ...string) {
 	t.Helper()
-	findings, healthy := examine(t, l, "")
+	findings, healthy := examine(t, l)
 	require.False(t, healthy, findings)
 	for _, pattern := range patterns {
 		require.Regexp(t, "(?m)^fault "+pattern, strings.Join(findings, "\n"))
@@ -54,7 +54,7 @@ func requireFaults(t *testing.T, l *lab.Lab, patterns ...string) {
 // requireOnlyUnordered requires that doctor's only findings are a unit's order against both of ours.
 func requireOnlyUnordered(t *testing.T, l *lab.Lab, unit string) {
 	t.Helper()
-	findings, healthy := examine(t, l, "")
+	findings, healthy := examine(t, l)
 	assert.False(t, healthy)
 	require.Len(t, findings, 2)
 	assert.Contains(t, findings[0], "fault order: "+unit+" can stop before scuttle.service")
@@ -151,15 +151,15 @@ func TestDoctor(t *testing.T) {
 	t.Run("a pod that would block a drain is no fault", func(t *testing.T) {
 		l.Budget(t, "web", 1)
 		defer l.Kubectl(t, "delete", "poddisruptionbudget", "web")
-		findings, healthy := examine(t, l, "")
+		findings, healthy := examine(t, l)
 		assert.True(t, healthy)
 		require.Len(t, findings, 1)
 		assert.Regexp(t, `^warning pods: pod default/web-\S+ would hold up a drain now: blocked by the disruption budget default/web`, findings[0])
 	})
 
 	t.Run("on a node without our modules", func(t *testing.T) {
-		l.Node.Run(t, "systemctl stop scuttle && rm /etc/systemd/system/scuttle.service && systemctl daemon-reload")
-		findings, _ := examine(t, l, "SLIPWAY_FLAGS=/nonexistent")
+		l.Node.Run(t, "systemctl stop scuttle && rm /etc/systemd/system/scuttle.service /etc/slipway/flags.json && systemctl daemon-reload")
+		findings, _ := examine(t, l)
 		// It finds the kubeconfig and the runtime by itself, and goes by the default drain timeout.
 		assert.Regexp(t, `^fault daemon: there is no scuttle.service.*\nfault inhibitor: Slipway holds no inhibitor.*\nfault inhibitor: .* may take 10m0s$`,
 			strings.Join(findings, "\n"))

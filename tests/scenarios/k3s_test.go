@@ -50,7 +50,7 @@ func TestK3sLikeAgent(t *testing.T) {
 
 	t.Run("doctor sees a bridge that is outside flannel's lease", func(t *testing.T) {
 		playFlannel(t, l, 5)
-		findings, _ := examine(t, l, "")
+		findings, _ := examine(t, l)
 		assert.Contains(t, strings.Join(findings, "\n"), "cni0 has the address 10.244.1.1")
 		playFlannel(t, l, 1)
 	})

@@ -41,7 +41,7 @@ func TestWipedRoot(t *testing.T) {
 		assert.False(t, l.WaitForReady(t).Spec.Unschedulable)
 		assert.Equal(t, boot, l.Node.BootID(t))
 
-		findings, _ := examine(t, l, "")
+		findings, _ := examine(t, l)
 		assert.Contains(t, strings.Join(findings, "\n"), "warning state: /var/lib/slipway was empty at this boot")
 	})
 }
