@@ -198,5 +198,5 @@ func (n *node) untilClosed(what string, channel <-chan struct{}) {
 
 // suspend stops a process while it is not writing the state. One that is would hold up every other command.
 func (n *node) suspend(process *lab.Process) {
-	lab.MustRun(n.t, "flock", filepath.Join(n.stateDir, "lock"), "sh", "-c", fmt.Sprint("kill -STOP ", process.Cmd.Process.Pid, "; sleep 0.2"))
+	lab.MustRun(n.t, "flock", filepath.Join(n.stateDir, "lock"), "sh", "-c", lab.SuspendCommand(fmt.Sprint(process.Cmd.Process.Pid)))
 }

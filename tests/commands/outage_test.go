@@ -92,7 +92,7 @@ func suspend(t *testing.T, runtime *lab.Runtime) (resume func()) {
 	peer, err := unix.GetsockoptUcred(int(socket.Fd()), unix.SOL_SOCKET, unix.SO_PEERCRED)
 	require.NoError(t, err)
 	require.Positive(t, peer.Pid)
-	require.NoError(t, syscall.Kill(int(peer.Pid), syscall.SIGSTOP))
+	lab.Suspend(t, int(peer.Pid))
 	resume = func() { assert.NoError(t, syscall.Kill(int(peer.Pid), syscall.SIGCONT)) }
 	t.Cleanup(resume)
 	return resume

@@ -122,7 +122,7 @@ func TestAddonsWaiting(t *testing.T) {
 	t.Run("an outage that costs the Lease is ridden out", func(t *testing.T) {
 		run := l.begin(t, "addons: [{name: outage, chart: {path: controller, values: {exporter: {config: {name: back}}}}}]", "--lease-duration=3s")
 		run.WaitForLog(t, "waiting for Deployment default/outage")
-		l.APIServer.Signal(syscall.SIGSTOP)
+		l.APIServer.Suspend(t)
 		defer l.APIServer.Signal(syscall.SIGCONT)
 		run.WaitForLog(t, "could not be renewed")
 		l.APIServer.Signal(syscall.SIGCONT)
@@ -133,7 +133,7 @@ func TestAddonsWaiting(t *testing.T) {
 	t.Run("the deadline holds when the API server falls silent", func(t *testing.T) {
 		run := l.begin(t, "addons: [{name: silent, chart: {path: controller, values: {exporter: {config: {name: never}}}}}]", "--timeout=5s")
 		run.WaitForLog(t, "waiting for Deployment default/silent")
-		l.APIServer.Signal(syscall.SIGSTOP)
+		l.APIServer.Suspend(t)
 		assert.Equal(t, 1, run.Wait(t))
 		assert.Contains(t, run.Log(), "the run's deadline of 5s passed while waiting for Deployment default/silent")
 	})

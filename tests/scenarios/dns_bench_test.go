@@ -3,7 +3,6 @@ package scenarios
 import (
 	"fmt"
 	"slices"
-	"syscall"
 	"testing"
 	"time"
 
@@ -15,11 +14,11 @@ import (
 // BenchmarkDNSLookup times glibc's lookups of new names by the rendered configuration, each beside a lookup
 // that asks the provider directly. added-ms is the difference between the medians.
 func BenchmarkDNSLookup(b *testing.B) {
-	states := map[string]func(*resolvingHost){
-		"up":           func(*resolvingHost) {},
-		"refusing":     func(h *resolvingHost) { h.cluster.Kill() },
-		"silent":       func(h *resolvingHost) { h.cluster.Signal(syscall.SIGSTOP) },
-		"dnsmasq-dead": func(h *resolvingHost) { h.dnsmasq.Kill() },
+	states := map[string]func(*testing.B, *resolvingHost){
+		"up":           func(*testing.B, *resolvingHost) {},
+		"refusing":     func(_ *testing.B, h *resolvingHost) { h.cluster.Kill() },
+		"silent":       func(b *testing.B, h *resolvingHost) { h.cluster.Suspend(b) },
+		"dnsmasq-dead": func(_ *testing.B, h *resolvingHost) { h.dnsmasq.Kill() },
 	}
 	const outside, inside = "%d.example.test", "%d.svc.cluster.local"
 	for _, c := range []struct{ name, host, state, pattern, answer string }{
@@ -35,7 +34,7 @@ func BenchmarkDNSLookup(b *testing.B) {
 		b.Run(c.name+"/"+c.state, func(b *testing.B) {
 			h := startResolvingHost(b, c.host)
 			direct := &resolvingHost{Chroot: lab.NewChroot(b, lab.Files{"/etc/resolv.conf": {Text: "nameserver " + providerAddress}})}
-			states[c.state](h)
+			states[c.state](b, h)
 			times := map[*resolvingHost][]time.Duration{}
 			for i := 0; b.Loop(); i++ {
 				for _, host := range []*resolvingHost{h, direct} {

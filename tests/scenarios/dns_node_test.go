@@ -74,7 +74,7 @@ func (n coldNode) failedPulls(t *testing.T) string {
 }
 
 // freezeKubelet is for when kubelet has played its part: emulated, it takes most of the machine's time.
-func (n coldNode) freezeKubelet(t *testing.T) { n.Node.Run(t, "kill -STOP $(pidof kubelet)") }
+func (n coldNode) freezeKubelet(t *testing.T) { n.Node.Run(t, lab.SuspendCommand("$(pidof kubelet)")) }
 
 // serveClusterDNS waits for CoreDNS, and leads the Service's address to it as kube-proxy would.
 func (n coldNode) serveClusterDNS(t *testing.T) {
@@ -114,9 +114,9 @@ func TestDNSColdNode(t *testing.T) {
 	n.Node.Install(t, lab.Files{"/lab-lookups": {Text: "#!/bin/sh\nwhile sleep 1; do " + lookupCommand(outsideName) + " || echo failed; done"}})
 	n.Node.Run(t, "systemd-run --unit=lookups --property=StandardOutput=file:/lookups /lab-lookups")
 	for _, outage := range []struct{ begin, end string }{
-		{"kill -STOP $(pidof coredns)", "kill -CONT $(pidof coredns)"},
+		{lab.SuspendCommand("$(pidof coredns)"), "kill -CONT $(pidof coredns)"},
 		{"systemctl stop dnsmasq", "systemctl start dnsmasq"},
-		{"kill -STOP $(pidof dnsmasq)", "kill -KILL $(pidof dnsmasq)"}, // systemd starts it again.
+		{lab.SuspendCommand("$(pidof dnsmasq)"), "kill -KILL $(pidof dnsmasq)"}, // systemd starts it again.
 	} {
 		n.Node.Run(t, outage.begin)
 		n.requireNoClusterNames(t)

@@ -37,7 +37,7 @@ func TestDNSWithResolved(t *testing.T) {
 	l := lab.New(t)
 	lab.AddAddresses(t, clusterDNSAddress)
 	provider, cluster := startProviderDNS(t), startClusterDNS(t)
-	cluster.Signal(syscall.SIGSTOP)
+	cluster.Suspend(t)
 	l.Boot(t, "resolved", lab.GuestOptions{})
 	l.WaitForReady(t)
 	step := func(name string, run func(*testing.T)) { require.True(t, t.Run(name, run)) }

@@ -151,7 +151,7 @@ func TestDNSRoutesBySuffix(t *testing.T) {
 	}
 
 	t.Log("cluster DNS is silent, with more questions waiting for it than dnsmasq will hold")
-	h.cluster.Signal(syscall.SIGSTOP)
+	h.cluster.Suspend(t)
 	flood, err := net.Dial("udp", "127.0.0.1:53")
 	require.NoError(t, err)
 	defer flood.Close()
@@ -167,7 +167,7 @@ func TestDNSRoutesBySuffix(t *testing.T) {
 	h.waitForName(t, clusterName, providerAddress)
 
 	t.Log("a retry leaves from a new port, past any stale connection-tracking entry")
-	h.cluster.Signal(syscall.SIGSTOP)
+	h.cluster.Suspend(t)
 	for range 3 {
 		require.Empty(t, h.lookup("retried.cluster.local."))
 	}
@@ -196,7 +196,7 @@ func TestDNSPlainFormNeedsNoLocalResolver(t *testing.T) {
 	h := startResolvingHost(t, "dns-plain")
 	require.Equal(t, []string{clusterDNSAddress, providerAddress}, h.servers(t, "/etc/resolv.conf"))
 	require.Equal(t, providerAddress, h.lookup(clusterName))
-	h.cluster.Signal(syscall.SIGSTOP)
+	h.cluster.Suspend(t)
 	require.Equal(t, providerAddress, h.lookup(outsideName))
 	h.cluster.Kill()
 
