@@ -71,8 +71,7 @@ func runClearPods(c *urfave.Context, t target) error {
 	} else if err := t.checkKubeconfig(); err != nil && (view.Record != nil || !c.Bool("kubelet-stopped")) {
 		return err // Before a first boot's TLS bootstrap, there is rightly no kubeconfig.
 	} else if t.store.HasLeft() && view.Current() != nil {
-		// No kubelet waits for this clean-up, and no later one follows by itself.
-		options.APIPatience, options.AwaitDeletion = c.Duration("api-patience"), true
+		options = afterLeave(c, options)
 	}
 
 	result, err := cleanup.Run(c.Context, options)
@@ -93,6 +92,13 @@ func runClearPods(c *urfave.Context, t target) error {
 		slog.Info(result.Summary())
 	}
 	return errors.Join(unsure, err)
+}
+
+// afterLeave makes a clean-up patient: no kubelet waits for it, and no later one follows by itself.
+func afterLeave(c *urfave.Context, options cleanup.Options) cleanup.Options {
+	options.APIPatience = c.Duration("api-patience")
+	options.AwaitDeletion = true
+	return options
 }
 
 func describeCleanup(result cleanup.Result) string {

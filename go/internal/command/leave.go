@@ -111,8 +111,7 @@ func repeatCleanUp(c *urfave.Context, t target) error {
 	}
 	options := cleanupOptions(c, t, rules)
 	options.Timeout = t.drainTimeout(c)
-	options.APIPatience, options.AwaitDeletion = c.Duration("api-patience"), true
-	result, err := cleanup.Run(c.Context, options)
+	result, err := cleanup.Run(c.Context, afterLeave(c, options))
 	if err == nil && len(result.Removed) > 0 {
 		slog.Info(result.Summary())
 	}
