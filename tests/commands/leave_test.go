@@ -79,6 +79,24 @@ func TestTheCleanUpAfterALeaveFailsWhileAFinalizerHoldsTheNode(t *testing.T) {
 	assert.Empty(t, runtime.Sandboxes(t))
 }
 
+func TestTheCleanUpAfterALeaveFailsWithoutARecord(t *testing.T) {
+	n := newNode(t)
+	runtime := lab.StartContainerd(t)
+	runtime.RunPods(t, lab.Sandbox{Name: "agent"})
+	n.socket = runtime.Socket
+	doubts["an unverified server"](n)
+	n.expect(0, "leave")
+	assert.Contains(t, n.expect(1, "clear-pods"), "give the kubeconfig the cluster's CA")
+	assert.Len(t, runtime.Sandboxes(t), 1)
+}
+
+func TestTheCleanUpAfterALeaveFailsIfTheNodeIsBack(t *testing.T) {
+	n, _ := withRuntime(t, lab.Sandbox{Name: "agent"})
+	n.expect(0, "leave")
+	n.register()
+	assert.Contains(t, n.expect(1, "clear-pods"), "there is a Node "+n.name+" again")
+}
+
 // k3s and RKE2 reach the API server through a balancer that runs only with their unit.
 func TestJoinStartsKubeletBeforeItNeedsTheAPIServer(t *testing.T) {
 	n := newNode(t)

@@ -194,6 +194,19 @@ func TestFleetDeploysAndLeaves(t *testing.T) {
 		assert.False(t, l.WaitForReady(t).Spec.Unschedulable)
 	})
 
+	t.Run("a leave that a join overtakes does not say that the node has left", func(t *testing.T) {
+		l.Node.Until(t, crictlCommand+"ps | grep agent-")
+		// The lock holds the unit's clean-up until the command waits for it.
+		l.Node.Run(t, `exec 9>/var/lib/slipway/clean-up.lock; flock 9
+			(sh -c 'echo $$ >/run/leave.pid; exec slipway leave'; echo "exit $?") >/run/leave.log 2>&1 9>&- &
+			until grep -qs 'Waiting for scuttle-clear-pods' /run/leave.log; do sleep 1; done
+			`+lab.SuspendCommand("$(cat /run/leave.pid)"))
+		l.Node.Until(t, "! systemctl list-jobs | grep scuttle-clear-pods")
+		l.Node.Run(t, "slipway join && kill -CONT $(cat /run/leave.pid)")
+		assert.Equal(t, "exit 1", l.Node.Until(t, "grep ^exit /run/leave.log"))
+		assert.Contains(t, l.Node.Run(t, "cat /run/leave.log"), "an operator ran 'slipway join'")
+	})
+
 	t.Run("a leave repeats a clean-up that failed, and fails until that passes", func(t *testing.T) {
 		l.Node.Until(t, crictlCommand+"ps | grep agent-")
 		hideFromCleanUp(t, l, "/run/containerd")

@@ -90,6 +90,13 @@ func TestK3sLikeAgent(t *testing.T) {
 		assert.False(t, l.WaitForReady(t).Spec.Unschedulable)
 	})
 
+	require.True(t, t.Run("leave refuses while the clean-up's unit is not started", func(t *testing.T) {
+		l.Node.Run(t, "systemctl stop scuttle-clear-pods")
+		assert.Contains(t, l.Node.Run(t, "! slipway leave 2>&1"), "run 'systemctl start k3s.service scuttle-clear-pods.service'")
+		assert.False(t, l.WaitForReady(t).Spec.Unschedulable)
+		l.Node.Run(t, "systemctl start k3s.service scuttle-clear-pods.service")
+	}))
+
 	t.Run("a leave whose clean-up failed says so each time", func(t *testing.T) {
 		hideFromCleanUp(t, l, "/run/k3s/containerd")
 		for range 2 {

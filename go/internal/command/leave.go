@@ -23,8 +23,9 @@ func leaveCommand() *urfave.Command {
 		Name:  "leave",
 		Usage: "drain the node, delete its Node, and keep kubelet stopped until 'slipway join'",
 		Description: `Pods that are still blocked at the timeout stay, as do the Node and its cordon, and the
-command exits 1. Once the Node is deleted, the last pods get as long again to stop, and it
-exits 1 if they do not. That takes the unit scuttle-clear-pods.service.
+command exits 1. Once the Node is deleted, it waits for scuttle-clear-pods.service to stop the
+last pods, within that unit's own limit, and exits 1 if any may still run. Static pods on the
+host's network are left running.
 
 An agent of k3s or RKE2 can join again only with a join token that is still valid.
 
@@ -56,6 +57,9 @@ func runLeave(c *urfave.Context, t target, machine *lifecycle.Machine) error {
 	if err := t.requireHere("leaving would stop this machine's kubelet"); err != nil {
 		return err
 	}
+	if err := requireBundledCleanUp(c, machine); err != nil {
+		return err
+	}
 	warnOfLeaving(c, machine)
 
 	result, err := t.carryOut(c, machine, state.Request{
@@ -69,17 +73,38 @@ func runLeave(c *urfave.Context, t target, machine *lifecycle.Machine) error {
 	return finishLeave(c, t, machine)
 }
 
+// clearsPods reports whether the last pods are meant to stop with kubelet.
+func clearsPods(c *urfave.Context, machine *lifecycle.Machine, unit systemd.Unit) bool {
+	return unit.Exists() && machine.KubeletUnit != "" && !c.Bool("keep-sandboxes")
+}
+
+// requireBundledCleanUp checks that the one clean-up that k3s or RKE2 allows will run. It is a started unit's ExecStop.
+func requireBundledCleanUp(c *urfave.Context, machine *lifecycle.Machine) error {
+	if !machine.Bundled || !systemd.Running() {
+		return nil
+	}
+	unit, err := systemd.ReadUnit(c.Context, cleanup.Unit)
+	if err == nil && clearsPods(c, machine, unit) && !unit.Active() {
+		return fmt.Errorf("%s is not started, so it would not stop the last pods: run 'systemctl start %s %[1]s', or add --keep-sandboxes",
+			cleanup.Unit, machine.KubeletUnit)
+	}
+	return err
+}
+
 // finishLeave succeeds only once the last pods have stopped, since an operator may destroy a machine that has left.
 func finishLeave(c *urfave.Context, t target, machine *lifecycle.Machine) error {
 	unit, err := waitForCleanUp(c.Context)
 	switch {
 	case err != nil:
 		err = fmt.Errorf("%w: see 'journalctl -u %s'", err, cleanup.Unit)
-	case !unit.Exists() || machine.KubeletUnit == "" || c.Bool("keep-sandboxes"):
+	case !clearsPods(c, machine, unit) || !t.store.HasLeft():
 	case !machine.Bundled:
 		err = repeatCleanUp(c, t)
 	case unit.CommandFailed("ExecStop"): // The runtime or the way to the API server has gone with kubelet's unit.
 		err = fmt.Errorf("the clean-up failed: see 'journalctl -u %s', then reboot the machine, or join and leave again", cleanup.Unit)
+	}
+	if !t.store.HasLeft() {
+		return fmt.Errorf("the Node %s has not left, since an operator ran 'slipway join' meanwhile", t.node)
 	}
 	if err != nil {
 		return fmt.Errorf("the Node %s is deleted, but its last pods may still be running until a leave succeeds: %w", t.node, err)

@@ -48,7 +48,7 @@ type Options struct {
 	Timeout time.Duration
 	// APIPatience is how long to keep asking an API server that does not answer.
 	APIPatience time.Duration
-	// AwaitDeletion counts a Node that its finalizers still hold as no answer.
+	// AwaitDeletion expects the Node to be deleted. It waits for finalizers, and fails without a record or with a new Node.
 	AwaitDeletion bool
 	// Shutdown says that the machine is going down, so that whatever is not removed is stopped.
 	Shutdown bool
@@ -102,6 +102,9 @@ func (o Options) run(ctx context.Context) (Result, error) {
 	if result.Finding = identity.Judge(nil, o.Store.Node, kube.Lookup{}); doubt != nil {
 		result.Finding = identity.Doubt(o.Store.Node, doubt)
 	}
+	if stored.Node == nil && doubt == nil && o.AwaitDeletion {
+		doubt = errors.New("no Node was recorded, so nothing proves its deletion: give the kubeconfig the cluster's CA, then join and leave again")
+	}
 	if stored.Node == nil && !o.Shutdown {
 		return result, doubt
 	}
@@ -137,6 +140,9 @@ func (o Options) run(ctx context.Context) (Result, error) {
 			if remains.Sandboxes, err = o.withoutLivePods(ctx, sandboxes, remains.Sandboxes); err != nil {
 				result.Finding, doubt = identity.Doubt(o.Store.Node, err), errors.Join(doubt, err)
 			}
+		}
+		if o.AwaitDeletion && (result.Verdict == identity.Present || result.Verdict == identity.Replaced) {
+			doubt = errors.Join(doubt, fmt.Errorf("there is a Node %s again: find out what made it, and leave once more", o.Store.Node))
 		}
 		if len(sandboxes) == 0 {
 			doubt = nil
