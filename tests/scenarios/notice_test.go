@@ -37,14 +37,17 @@ func TestNotice(t *testing.T) {
 	t.Run("cut off by a power loss", func(t *testing.T) {
 		metadata.Set(lab.AWSMaintenance, lab.MaintenanceNotice("system-reboot", "active", 14*time.Minute))
 		blocked(t)
-		boot := l.Node.BootID(t)
-		l.Node.Begin(t, "reboot --force --force --no-sync")
-		lab.Eventually(t, lab.Patience, "the machine to go", func() bool {
-			now, err := l.Node.Try("cat /proc/sys/kernel/random/boot_id")
-			return err != nil || now != boot+"\n"
-		})
+		// The kernel would keep this image's files in memory for half a minute.
+		image := lab.Image(t, "localhost/late:1", lab.Files{"late": {Text: "whole"}})
+		l.Node.Install(t, lab.Files{"/run/late.tar": {Text: string(image)}})
+		l.Node.Run(t, "slipway-images import localhost/late:1=/run/late.tar")
+
+		// The machine stays off until the notice is gone, or its next boot would begin another departure.
+		l.Node.Begin(t, "poweroff --force --force --no-sync")
+		l.Node.WaitForPowerOff(t)
 		metadata.Set(lab.AWSMaintenance, "[]")
-		l.Node.WaitForBootAfter(t, boot)
+		l.Node.PowerOn(t)
+		assert.Equal(t, "whole", l.Node.Run(t, "cat /var/lib/containerd/*.overlayfs/snapshots/*/fs/late"), "the imported image's file")
 		assert.Regexp(t, `Cut off after \S+, in the phase evict`, l.Node.Run(t, "slipway report"))
 		assert.Equal(t, before.UID, waitForSchedulable(t, l).UID)
 	})

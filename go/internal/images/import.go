@@ -10,6 +10,7 @@ import (
 
 	containerd "github.com/containerd/containerd/v2/client"
 	"github.com/containerd/containerd/v2/core/content"
+	"github.com/containerd/containerd/v2/core/diff"
 	"github.com/containerd/containerd/v2/core/images"
 	"github.com/containerd/containerd/v2/core/images/archive"
 	"github.com/containerd/containerd/v2/pkg/archive/compression"
@@ -53,7 +54,9 @@ func (s *Store) Import(ctx context.Context, a Archive, all []Archive) error {
 		targets[a.Name] = index
 	}
 	image := containerd.NewImage(s.client, images.Image{Name: a.Name, Target: targets[a.Name]})
-	if err := image.Unpack(ctx, s.Snapshotter); err != nil {
+	// containerd never unpacks a layer twice, so files that a power cut leaves empty would stay so.
+	durably := containerd.WithUnpackApplyOpts(diff.WithSyncFs(true))
+	if err := image.Unpack(ctx, s.Snapshotter, durably); err != nil {
 		return fmt.Errorf("cannot unpack it for the %s snapshotter: %w: check the archive, and containerd's journal", s.Snapshotter, err)
 	}
 
