@@ -90,6 +90,14 @@ func TestTheCleanUpAfterALeaveFailsWithoutARecord(t *testing.T) {
 	assert.Len(t, runtime.Sandboxes(t), 1)
 }
 
+func TestTheCleanUpAfterALeaveNeedsNoRecordWithoutPods(t *testing.T) {
+	n := newNode(t)
+	n.socket = lab.StartContainerd(t).Socket
+	doubts["an unverified server"](n)
+	n.expect(0, "leave")
+	n.expect(0, "clear-pods")
+}
+
 func TestTheCleanUpAfterALeaveFailsIfTheNodeIsBack(t *testing.T) {
 	n, _ := withRuntime(t, lab.Sandbox{Name: "agent"})
 	n.expect(0, "leave")

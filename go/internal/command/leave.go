@@ -25,7 +25,8 @@ func leaveCommand() *urfave.Command {
 		Description: `Pods that are still blocked at the timeout stay, as do the Node and its cordon, and the
 command exits 1. Once the Node is deleted, it waits for scuttle-clear-pods.service to stop the
 last pods, within that unit's own limit, and exits 1 if any may still run. Static pods on the
-host's network are left running.
+host's network are left running. So are all the last pods where that unit is absent, or is
+set to keep sandboxes.
 
 An agent of k3s or RKE2 can join again only with a join token that is still valid.
 

@@ -102,10 +102,8 @@ func (o Options) run(ctx context.Context) (Result, error) {
 	if result.Finding = identity.Judge(nil, o.Store.Node, kube.Lookup{}); doubt != nil {
 		result.Finding = identity.Doubt(o.Store.Node, doubt)
 	}
-	if stored.Node == nil && doubt == nil && o.AwaitDeletion {
-		doubt = errors.New("no Node was recorded, so nothing proves its deletion: give the kubeconfig the cluster's CA, then join and leave again")
-	}
-	if stored.Node == nil && !o.Shutdown {
+	leftUnrecorded := stored.Node == nil && doubt == nil && o.AwaitDeletion
+	if stored.Node == nil && !o.Shutdown && !leftUnrecorded {
 		return result, doubt
 	}
 
@@ -150,6 +148,8 @@ func (o Options) run(ctx context.Context) (Result, error) {
 			slog.Info("The pods stay, as a power-off in place means them to: " + doubt.Error())
 			doubt = nil
 		}
+	} else if leftUnrecorded && len(sandboxes) > 0 {
+		doubt = errors.New("no Node was recorded, so nothing proves its deletion: give the kubeconfig the cluster's CA, then join and leave again")
 	}
 	cleared := !o.Keep && (result.Verdict == identity.Replaced || (result.Verdict == identity.Deleted && !o.OnlyReplaced))
 	var jobs []job
