@@ -35,12 +35,13 @@ func TestNotice(t *testing.T) {
 	})
 
 	t.Run("cut off by a power loss", func(t *testing.T) {
-		metadata.Set(lab.AWSMaintenance, lab.MaintenanceNotice("system-reboot", "active", 14*time.Minute))
-		blocked(t)
-		// The kernel would keep this image's files in memory for half a minute.
+		// The kernel would keep this image's files in memory for half a minute. The import syncs the whole
+		// file system, so it comes before the departure, whose state must reach the disk by itself.
 		image := lab.Image(t, "localhost/late:1", lab.Files{"late": {Text: "whole"}})
 		l.Node.Install(t, lab.Files{"/run/late.tar": {Text: string(image)}})
 		l.Node.Run(t, "slipway-images import localhost/late:1=/run/late.tar")
+		metadata.Set(lab.AWSMaintenance, lab.MaintenanceNotice("system-reboot", "active", 14*time.Minute))
+		blocked(t)
 
 		// The machine stays off until the notice is gone, or its next boot would begin another departure.
 		l.Node.Begin(t, "poweroff --force --force --no-sync")
