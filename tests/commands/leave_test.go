@@ -98,6 +98,21 @@ func TestTheCleanUpAfterALeaveNeedsNoRecordWithoutPods(t *testing.T) {
 	n.expect(0, "clear-pods")
 }
 
+func TestTheCleanUpAfterALeaveNeedsNoRecordForPodsThatStay(t *testing.T) {
+	n := newNode(t)
+	runtime := lab.StartContainerd(t)
+	runtime.RunPods(t, staticPod)
+	n.socket = runtime.Socket
+	doubts["an unverified server"](n)
+	n.expect(0, "leave")
+	n.expect(0, "clear-pods")
+
+	runtime.RunPods(t, cniPod)
+	n.expect(0, "clear-pods", "--keep-sandboxes")
+	n.expect(1, "clear-pods")
+	assert.Len(t, runtime.Sandboxes(t), 2)
+}
+
 func TestTheCleanUpAfterALeaveFailsIfTheNodeIsBack(t *testing.T) {
 	n, _ := withRuntime(t, lab.Sandbox{Name: "agent"})
 	n.expect(0, "leave")

@@ -148,18 +148,17 @@ func (o Options) run(ctx context.Context) (Result, error) {
 			slog.Info("The pods stay, as a power-off in place means them to: " + doubt.Error())
 			doubt = nil
 		}
-	} else if leftUnrecorded && len(sandboxes) > 0 {
+	} else if leftUnrecorded && slices.ContainsFunc(sandboxes, o.mayRemove) {
 		doubt = errors.New("no Node was recorded, so nothing proves its deletion: give the kubeconfig the cluster's CA, then join and leave again")
 	}
 	cleared := !o.Keep && (result.Verdict == identity.Replaced || (result.Verdict == identity.Deleted && !o.OnlyReplaced))
 	var jobs []job
 	for _, sandbox := range sandboxes {
-		// A host-network static pod may be the API server, or the way to it.
-		switch protected := sandbox.Static && sandbox.HostNetwork; {
-		case cleared && !protected && slices.Contains(remains.Sandboxes, sandbox.ID):
+		switch {
+		case cleared && o.mayRemove(sandbox) && slices.Contains(remains.Sandboxes, sandbox.ID):
 			jobs = append(jobs, job{Sandbox: sandbox, remove: true})
 		// RKE2 exits when its etcd or its API server does, and takes the runtime with it.
-		case o.Shutdown && sandbox.Running() && (!protected || o.BundledUnit == ""):
+		case o.Shutdown && sandbox.Running() && (!isProtected(sandbox) || o.BundledUnit == ""):
 			jobs = append(jobs, job{Sandbox: sandbox})
 		default:
 			result.Kept = append(result.Kept, sandbox)
@@ -172,6 +171,16 @@ func (o Options) run(ctx context.Context) (Result, error) {
 		err = o.Store.UpdateRecord(identity.Forget)
 	}
 	return result, errors.Join(doubt, err)
+}
+
+// isProtected is true of a host-network static pod, which may be the API server, or the way to it.
+func isProtected(sandbox cri.Sandbox) bool {
+	return sandbox.Static && sandbox.HostNetwork
+}
+
+// mayRemove reports whether proof of the Node's deletion would let a sandbox be removed.
+func (o Options) mayRemove(sandbox cri.Sandbox) bool {
+	return !o.Keep && !isProtected(sandbox)
 }
 
 // releaseNetwork fails no clean-up, which could not do better at a second try.
