@@ -35,8 +35,9 @@ func TestNotice(t *testing.T) {
 	})
 
 	t.Run("cut off by a power loss", func(t *testing.T) {
-		// The kernel would keep this image's files in memory for half a minute. The import syncs the whole
-		// file system, so it comes before the departure, whose state must reach the disk by itself.
+		// The kernel's own write-back, after half a minute, would hide a missing sync on a slow machine.
+		l.Node.Run(t, "echo 0 > /proc/sys/vm/dirty_writeback_centisecs")
+		// The import syncs the whole file system, so it comes before the departure, whose state must reach the disk by itself.
 		image := lab.Image(t, "localhost/late:1", lab.Files{"late": {Text: "whole"}})
 		l.Node.Install(t, lab.Files{"/run/late.tar": {Text: string(image)}})
 		l.Node.Run(t, "slipway-images import localhost/late:1=/run/late.tar")
