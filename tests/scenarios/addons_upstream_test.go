@@ -2,6 +2,7 @@ package scenarios
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -77,6 +78,7 @@ func TestAddonsWhatKubectlAndHelmAccept(t *testing.T) {
 		l.applyInVain(t, file)
 
 		l.write(t, "site.yaml", addonConfigMap("site", "zone: south"))
+		assert.Regexp(t, `(?s)update ConfigMap default/curious.*\+  zone: south`, l.diff(t, 0, file))
 		l.apply(t, 0, file)
 		assert.Equal(t, "south", l.field(t, "default", "configmap/curious", ".data.zone"))
 		l.write(t, "monitors.yaml", addonCRD("Monitor", addonAnySchema))
@@ -87,6 +89,67 @@ func TestAddonsWhatKubectlAndHelmAccept(t *testing.T) {
 		assert.Equal(t, password, l.field(t, "default", "secret/kept", ".data.password"))
 		assert.Len(t, l.revisions(t, "default", "curious"), 3)
 	})
+
+	t.Run("a chart that asks for an API which it brings itself, or a later add-on", func(t *testing.T) {
+		asking := func(kind string) string {
+			return fmt.Sprintf("{{ if .Capabilities.APIVersions.Has `example.org/v1/%[1]s` }}\n---\n{apiVersion: example.org/v1, kind: %[1]s, metadata: {name: asked}}\n{{ end }}\n", kind)
+		}
+		l.chart(t, "asker", addonCRD("Own", addonAnySchema)+asking("Own")+asking("Scrape"))
+		l.write(t, "scrapes.yaml", addonCRD("Scrape", addonAnySchema))
+		const file = "addons: [{name: asker, chart: asker}, {name: scrapes, needs: asker, pre: scrapes.yaml}]"
+		l.apply(t, 0, file)
+		assert.Contains(t, l.diff(t, 0, file), "asker: upgrade the release, create 2")
+		l.apply(t, 0, file)
+		l.Kubectl(t, "get", "own/asked", "scrape/asked")
+		l.applyInVain(t, file)
+	})
+
+	t.Run("two charts that make an object only if it is missing", func(t *testing.T) {
+		for _, name := range []string{"early", "late"} {
+			l.chart(t, name, addonConfigMap(name, "")+"{{ if not (lookup `scheduling.k8s.io/v1` `PriorityClass` `` `shared`) }}\n---\n"+
+				"{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: shared}, value: 10}\n{{ end }}")
+		}
+		l.apply(t, 2, "addons: [{name: early, chart: early}, {name: late, chart: late}]")
+		const file = "addons: [{name: early, chart: early, prune: true}, {name: late, needs: early, chart: late, prune: true}]"
+		assert.Contains(t, l.diff(t, 0, file), "late: install the release, create 1")
+		l.apply(t, 0, file)
+		l.applyInVain(t, file)
+		assert.True(t, l.exists(t, "", "priorityclass/shared"))
+	})
+
+	t.Run("lists with a blank or a repeated key", func(t *testing.T) {
+		l.write(t, "lists.yaml", "{apiVersion: v1, kind: Service, metadata: {name: lists}, spec: {ports: [{port: 80, protocol: }]}}\n"+
+			addonWorkload("Deployment", "lists", "", "imagePullSecrets: [{name: }, {name: a}, {name: a}], "+
+				"hostAliases: [{ip: 192.0.2.1, hostnames: [a]}, {ip: 192.0.2.1, hostnames: [b]}], "+
+				"initContainers: [{name: init, image: init, ports: [{containerPort: 80, protocol: ''}]}],"))
+		const file = "addons: [{name: lists, pre: lists.yaml}]"
+		l.apply(t, 0, file)
+		l.applyInVain(t, file)
+		assert.Equal(t, `["a","b"]`, l.field(t, "default", "deployment/lists", ".spec.template.spec.hostAliases[*].hostnames"))
+	})
+
+	for name, c := range map[string]struct{ kind, strategy string }{
+		"recreated": {"Deployment", "strategy: {type: Recreate},"},
+		"emptied":   {"Deployment", "strategy: {type: Recreate, rollingUpdate: },"},
+		"stateful":  {"StatefulSet", "updateStrategy: {type: OnDelete},"},
+		"drivers":   {"DaemonSet", "updateStrategy: {type: OnDelete},"},
+	} {
+		t.Run("a "+c.kind+" that changes to "+c.strategy, func(t *testing.T) {
+			file := "addons: [{name: " + name + ", chart: " + name + "}]"
+			l.chart(t, name, addonWorkload(c.kind, name, "", ""))
+			// The lab has no controller for StatefulSets, and one with OnDelete is not awaited.
+			if c.kind == "StatefulSet" {
+				l.helm(t, "install", name, filepath.Join(l.dir, name), "--server-side=true")
+			} else {
+				l.apply(t, 0, file)
+			}
+			l.chart(t, name, addonWorkload(c.kind, name, c.strategy, "hostname: changed,"))
+			assert.Contains(t, l.diff(t, 0, file), "-    type: RollingUpdate")
+			l.apply(t, 0, file)
+			assert.Equal(t, "changed", l.field(t, "default", c.kind+"/"+name, ".spec.template.spec.hostname"))
+			l.applyInVain(t, file)
+		})
+	}
 
 	t.Run("two charts with one CRD, and one of their own each", func(t *testing.T) {
 		for _, kind := range []string{"Left", "Right"} {

@@ -274,6 +274,37 @@ func TestAddonsOtherWriters(t *testing.T) {
 		l.applyInVain(t, file)
 	})
 
+	for step, path := range map[string]string{"pre": "rotated-pre/templates", "chart": "rotated-chart"} {
+		t.Run("a password that was changed is a conflict for stringData in "+step, func(t *testing.T) {
+			name := "rotated-" + step
+			file := func(user string, force bool) string {
+				l.chart(t, name, "{apiVersion: v1, kind: Secret, metadata: {name: "+name+"}, stringData: {password: a, user: "+user+"}}")
+				return fmt.Sprintf("addons: [{name: %s, %s: %s, forceConflicts: %t}]", name, step, path, force)
+			}
+			l.apply(t, 0, file("a", false))
+			l.Kubectl(t, "patch", "secret/"+name, "--field-manager=rotator", "--patch", `{"stringData":{"password":"b"}}`)
+			assert.Contains(t, l.diff(t, 1, file("b", false)), `conflict with "rotator"`)
+			assert.Contains(t, l.apply(t, 1, file("b", false)).Stdout, "set forceConflicts")
+			assert.JSONEq(t, `{"password":"Yg==","user":"YQ=="}`, l.field(t, "default", "secret/"+name, ".data"))
+			l.apply(t, 0, file("b", true))
+			assert.JSONEq(t, `{"password":"YQ==","user":"Yg=="}`, l.field(t, "default", "secret/"+name, ".data"))
+			l.applyInVain(t, file("b", false))
+		})
+	}
+
+	t.Run("an object that moves from a chart to another add-on's manifests is that one's", func(t *testing.T) {
+		l.chart(t, "giver", addonConfigMap("giver", "")+addonConfigMap("gift", "size: small"))
+		const file = "addons: [{name: giver, chart: giver, prune: true}, {name: taker, needs: giver, pre: [%s], prune: true}]"
+		l.apply(t, 0, fmt.Sprintf(file, ""))
+		l.chart(t, "giver", addonConfigMap("giver", ""))
+		for _, size := range []string{"small", "large"} {
+			l.apply(t, 0, fmt.Sprintf(file, l.write(t, "gift.yaml", addonConfigMap("gift", "size: "+size))))
+			assert.Equal(t, size, l.field(t, "default", "configmap/gift", ".data.size"))
+		}
+		l.apply(t, 0, fmt.Sprintf(file, ""))
+		assert.False(t, l.exists(t, "default", "configmap/gift"))
+	})
+
 	t.Run("a CRD that Helm 3 or the chart's hook wrote can be changed", func(t *testing.T) {
 		for kind, manager := range map[string]string{"Helmed": "helm", "Hooked": "crd-installer"} {
 			l.Kubectl(t, "create", "--field-manager="+manager, "--filename", l.write(t, "crd.yaml", addonCRD(kind, addonAnySchema)))

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -17,8 +18,12 @@ import (
 	"slipway/internal/addons/webhook"
 )
 
-// answerTimeout is how long a dropped webhook or APIService gets to show that it still works.
-const answerTimeout = 8 * time.Second
+const (
+	// answerTimeout is how long a dropped webhook or APIService gets to show that it still works.
+	answerTimeout = 8 * time.Second
+	// finalizerPatience is how long one run waits for the finalizers of the custom resources that it prunes.
+	finalizerPatience = time.Minute
+)
 
 // record stores the inventory. Without prune, a run that changes nothing does not begin one.
 func (in *installer) record(ctx context.Context) error {
@@ -38,12 +43,51 @@ func (in *installer) pruneRivals(ctx context.Context, step plan.Step) error {
 	dropped, err := in.inventory.Dropped(ctx, func(key manifest.Key, source inventory.Source) bool {
 		return source.Step == inventory.SourceOf(in.addon, step).Step && (manifest.IsWorkload(key.GroupKind) || manifest.IsWebhook(key.GroupKind))
 	})
+	if err == nil && slices.ContainsFunc(dropped, inventory.Dropped.IsPrunableWorkload) {
+		var needed bool
+		if needed, err = in.mayNeedController(ctx); needed {
+			dropped = slices.DeleteFunc(dropped, inventory.Dropped.IsPrunableWorkload)
+		}
+	}
 	for _, object := range dropped {
 		if err == nil && object.Kept == "" {
 			err = in.prune(ctx, object)
 		}
 	}
 	return err
+}
+
+// mayNeedController reports whether a custom resource is still to be pruned that has finalizers.
+func (in *installer) mayNeedController(ctx context.Context) (bool, error) {
+	dropped, err := in.inventory.Dropped(ctx, func(key manifest.Key, _ inventory.Source) bool {
+		return !manifest.IsBuiltIn(key.Group) && !in.plan.Has(key)
+	})
+	return slices.ContainsFunc(dropped, func(object inventory.Dropped) bool { return isFinalizable(object) || object.IsFinalizing() }), err
+}
+
+func isFinalizable(object inventory.Dropped) bool { return object.Kept == "" && object.HasFinalizers() }
+
+// pruneFinalizable deletes the custom resources with finalizers, and gives their controllers time to clean up.
+func (in *installer) pruneFinalizable(ctx context.Context, dropped []inventory.Dropped) error {
+	var tasks []cluster.Task
+	for _, object := range dropped {
+		if isFinalizable(object) {
+			if err := in.prune(ctx, object); err != nil {
+				return err
+			}
+			tasks = append(tasks, in.inventory.Gone(object))
+		}
+	}
+	patience := finalizerPatience
+	if deadline, bounded := ctx.Deadline(); bounded {
+		patience = min(patience, time.Until(deadline)/2)
+	}
+	waiting, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if err := in.await(waiting, tasks); waiting.Err() == nil {
+		return err
+	}
+	return nil // The inventory keeps the workloads until a later run finds them gone.
 }
 
 func (in *installer) prune(ctx context.Context, object inventory.Dropped) error {
@@ -57,7 +101,13 @@ func (in *installer) prune(ctx context.Context, object inventory.Dropped) error 
 
 // settleDropped prunes what is left to prune. A run that has changed something says what stays.
 func (in *installer) settleDropped(ctx context.Context) error {
-	dropped, err := in.inventory.Dropped(ctx, func(manifest.Key, inventory.Source) bool { return true })
+	all := func(manifest.Key, inventory.Source) bool { return true }
+	dropped, err := in.inventory.Dropped(ctx, all)
+	if err == nil && in.addon.Prune && slices.ContainsFunc(dropped, isFinalizable) && slices.ContainsFunc(dropped, inventory.Dropped.IsPrunableWorkload) {
+		if err = in.pruneFinalizable(ctx, dropped); err == nil {
+			dropped, err = in.inventory.Dropped(ctx, all)
+		}
+	}
 	if err != nil {
 		return err
 	}
@@ -68,6 +118,8 @@ func (in *installer) settleDropped(ctx context.Context) error {
 			if err := in.prune(ctx, object); err != nil {
 				return err
 			}
+		case object.IsFinalizing():
+			cluster.Logf(slog.LevelWarn, in.addon.Name, "%s is no longer in %s, and %s", object.Key(), from, object.Kept)
 		case !in.changed.Load():
 		case object.Kept != "":
 			in.logf("%s is no longer in %s, and stays, since %s", object.Key(), from, object.Kept)

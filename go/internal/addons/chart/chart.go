@@ -82,6 +82,7 @@ func mergeValues(given *spec.Chart) ([]byte, error) {
 			return nil, path.Blame(err)
 		}
 		for _, document := range documents {
+			document.DropRepeatedKeys()
 			values, err := document.Map()
 			if err != nil {
 				return nil, err

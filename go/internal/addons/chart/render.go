@@ -17,6 +17,7 @@ import (
 	"helm.sh/helm/v4/pkg/engine"
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"slipway/internal/addons/manifest"
 	"slipway/internal/addons/source"
@@ -37,7 +38,7 @@ type Rendered struct {
 	CRDs, PreHooks, Templates, PostHooks []*manifest.Object
 	Values                               map[string]any // With the chart's defaults.
 	RunsHooks                            bool           // Some hook, of any event, is a Job or a pod.
-	LookedUp                             bool           // A template has called lookup.
+	Lookups                              []manifest.Key // What the templates have asked for.
 }
 
 // quotedValue is where the YAML parser repeats a value, which may be a password.
@@ -90,7 +91,8 @@ func (c *Chart) render(ctx context.Context, target Target, revision Revision, no
 	functions := target.Functions()
 	functions["now"] = now
 	functions["lookup"] = func(apiVersion, kind, namespace, name string) (map[string]any, error) {
-		if r.LookedUp = true; target.Lookup == nil {
+		r.Lookups = append(r.Lookups, manifest.Key{GroupKind: schema.FromAPIVersionAndKind(apiVersion, kind).GroupKind(), Namespace: namespace, Name: name})
+		if target.Lookup == nil {
 			return map[string]any{}, nil
 		}
 		return target.Lookup(apiVersion, kind, namespace, name)

@@ -8,7 +8,11 @@ import (
 	"text/template"
 
 	"helm.sh/helm/v4/pkg/chart/common"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
+
+	"slipway/internal/addons/manifest"
 )
 
 // Lookup is the template function of that name. What does not exist is an empty map.
@@ -33,6 +37,22 @@ func Offline(version *common.KubeVersion) Target {
 // With returns the target with further APIs.
 func (t Target) With(apis []string) Target {
 	t.APIs = slices.Concat(t.APIs, apis)
+	return t
+}
+
+// WithObjects returns the target with objects that a lookup by name finds in place of the cluster's.
+func (t Target) WithObjects(objects map[manifest.Key]*unstructured.Unstructured) Target {
+	lookup := t.Lookup
+	t.Lookup = func(apiVersion, kind, namespace, name string) (map[string]any, error) {
+		key := manifest.Key{GroupKind: schema.FromAPIVersionAndKind(apiVersion, kind).GroupKind(), Name: name}
+		// A kind without a namespace is found in any.
+		for _, key.Namespace = range []string{namespace, ""} {
+			if object := objects[key]; object != nil {
+				return object.DeepCopy().Object, nil
+			}
+		}
+		return lookup(apiVersion, kind, namespace, name)
+	}
 	return t
 }
 

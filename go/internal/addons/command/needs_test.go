@@ -52,6 +52,14 @@ func TestNeedsAtOneRemove(t *testing.T) {
 			certificate("name: own, kind: ClusterIssuer"), object(certManager, "ClusterIssuer", "own", ""), "ClusterIssuer own"},
 		"an Issuer's key": {
 			certificate("name: own") + object(certManager, "Issuer", "own", "spec: {ca: {secretName: root}}"), object("v1", "Secret", "root", ""), "Secret default/root"},
+		"a mounted Secret's ClusterExternalSecret": {
+			mounting("secret: {secretName: token}"),
+			object("external-secrets.io/v1", "ClusterExternalSecret", "token", "spec: {namespaces: [other, default]}"), "Secret default/token"},
+		"the StorageClass of an operator's claims": {
+			object("monitoring.coreos.com/v1", "Prometheus", "main", "spec: {storage: {volumeClaimTemplate: {spec: {storageClassName: fast}}}}"), class, "StorageClass fast"},
+		"a Secret that is named beside a sidecar": {
+			object("monitoring.coreos.com/v1", "Prometheus", "main", "spec: {secrets: [etcd], containers: [{name: proxy}]}"),
+			object("v1", "Secret", "etcd", ""), "Secret default/etcd"},
 		"an ExternalSecret's store": {
 			mounting("secret: {secretName: token}") + object("external-secrets.io/v1", "ExternalSecret", "token", "spec: {secretStoreRef: {name: vault}}"),
 			object("external-secrets.io/v1", "SecretStore", "vault", ""), "SecretStore default/vault"},
@@ -117,5 +125,16 @@ func TestAWebhookThatMustAdmitItsOwnPodsIsPointedOut(t *testing.T) {
 func TestAWorkloadWithoutPodsWaitsForNothing(t *testing.T) {
 	code, stderr := planWith(t, "{name: a, chart: chart, post: late.yaml}",
 		strings.Replace(pod("containers: [{}], runtimeClassName: gvisor"), "spec: {", "spec: {replicas: 0, ", 1), object("node.k8s.io/v1", "RuntimeClass", "gvisor", ""))
+	assert.Zero(t, code, stderr)
+}
+
+func TestAWebhookNeedsTheCertificateOfItsCABundle(t *testing.T) {
+	webhook := object("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "guard, annotations: {cert-manager.io/inject-ca-from: default/serving}",
+		"webhooks: [{name: guard.example.org, clientConfig: {service: {namespace: default, name: guard}}}]")
+	certificate := object("cert-manager.io/v1", "Certificate", "serving", "")
+	code, stderr := planWith(t, "{name: a, chart: chart}, {name: b, needs: a, pre: late.yaml}", webhook, certificate)
+	assert.Equal(t, 2, code)
+	assert.Contains(t, stderr, "needs Certificate default/serving")
+	code, stderr = planWith(t, "{name: a, pre: late.yaml, chart: chart}", webhook, certificate)
 	assert.Zero(t, code, stderr)
 }

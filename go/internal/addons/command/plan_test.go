@@ -285,3 +285,22 @@ func TestAnUnquotedPasswordIsNotRepeated(t *testing.T) {
 		assert.NotContains(t, stderr, "hunter")
 	}
 }
+
+func TestOfARepeatedKeyTheLastCounts(t *testing.T) {
+	const settings = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: first\n  name: last\n"
+	workspace(t, map[string]string{
+		"f":                      "addons: [{name: a, pre: map.yaml, chart: {path: chart, valuesFiles: values.yaml}}]",
+		"map.yaml":               settings,
+		"values.yaml":            "name: other\nname: last\n",
+		"chart/templates/t.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {{ .Values.name }}",
+		"joined":                 "addons: [{name: a, pre: joined.yaml}]",
+		"joined.yaml":            settings + settings,
+	})
+	_, _, stderr := run(t, "plan", "f")
+	assert.Contains(t, stderr, `map.yaml:4: the key "name" comes again in line 5`)
+	assert.Contains(t, stderr, "ConfigMap default/last is owned twice")
+
+	code, _, stderr := run(t, "plan", "joined")
+	assert.Equal(t, 2, code)
+	assert.Contains(t, stderr, "joined.yaml:7: this object has a second kind: put a line of ---")
+}

@@ -25,7 +25,13 @@ const atOnce = 16
 
 // Run compares a plan with the cluster. It writes nothing, and takes no Lease.
 func Run(ctx context.Context, client *cluster.Client, p *plan.Plan) Report {
-	d := &differ{client: client, plan: p, changed: map[manifest.Key]bool{}, redefined: map[schema.GroupKind]bool{}}
+	d := &differ{
+		client:    client,
+		plan:      p,
+		changed:   map[manifest.Key]bool{},
+		written:   map[manifest.Key]*unstructured.Unstructured{},
+		redefined: map[schema.GroupKind]bool{},
+	}
 	report := Report{Addons: []Addon{}}
 	for _, addon := range p.Addons {
 		d.addon, d.result = addon, &Addon{Name: addon.Name, Changes: []Change{}}
@@ -42,6 +48,7 @@ type differ struct {
 	client    *cluster.Client
 	plan      *plan.Plan
 	changed   map[manifest.Key]bool
+	written   map[manifest.Key]*unstructured.Unstructured // Those of the changed that the server has tried.
 	redefined map[schema.GroupKind]bool
 
 	addon  *plan.Addon
@@ -107,7 +114,7 @@ func (d *differ) compareChart(ctx context.Context, had *inventory.Inventory) err
 	writer := d.addon.Writer(d.client, plan.Templates)
 	d.compare(ctx, writer, d.addon.Steps[plan.CRDs])
 	coming := &release.Release{Writer: writer, Chart: d.addon.Release}
-	next, history, err := coming.Next(ctx, d.addon.EarlierAPIs())
+	next, history, err := coming.Next(ctx, d.addon.EarlierAPIs(), d.written)
 	had.Add(plan.Templates, coming.Found())
 	had.AddHistory(history)
 	if err != nil && d.addon.Unrendered && len(d.changed) > 0 {
@@ -162,6 +169,7 @@ func (d *differ) compare(ctx context.Context, writer *write.Writer, objects []*m
 				continue
 			}
 			d.result.Changes, d.changed[batch[i].Key()] = append(d.result.Changes, *change), true
+			d.written[batch[i].Key()] = change.result
 			if batch[i].Key().GroupKind == manifest.CRD {
 				d.redefined[manifest.Define(batch[i].Object).GroupKind] = true
 			}
@@ -186,7 +194,7 @@ func (d *differ) compareObject(ctx context.Context, writer *write.Writer, object
 	case live != nil && d.isForeign(object, live):
 		change.Error = "it exists, and is not the release's: set chart.takeOwnership to make it so"
 	case err == nil:
-		change.Diff = unified(live, wanted)
+		change.Diff, change.result = unified(live, wanted), wanted
 	default:
 		if change.Unchecked = d.excuse(object, step, err); change.Unchecked == "" {
 			change.Error = cluster.WithRemedy(err).Error()

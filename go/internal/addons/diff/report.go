@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"slipway/internal/cli/colour"
 	"slipway/internal/host/printable"
 )
@@ -44,6 +46,8 @@ type Change struct {
 	Diff      string `json:"diff,omitempty"`      // Empty if only the owners of its fields would change.
 	Unchecked string `json:"unchecked,omitempty"` // Why the diff is the manifest's, and not the server's.
 	Error     string `json:"error,omitempty"`
+
+	result *unstructured.Unstructured // Of the server's dry run.
 }
 
 // Err names the add-ons that would fail.

@@ -9,11 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"slipway/internal/addons/cluster"
 	"slipway/internal/addons/manifest"
-	"slipway/internal/addons/plan"
 	"slipway/internal/addons/release"
 	"slipway/internal/addons/write"
 )
@@ -28,6 +26,14 @@ type Dropped struct {
 
 // Key returns the object's identity.
 func (d Dropped) Key() manifest.Key { return manifest.KeyOf(d.Unstructured) }
+
+// HasFinalizers is true of a custom resource whose deletion needs its controller.
+func (d Dropped) HasFinalizers() bool {
+	return manifest.IsCustom(d.Unstructured) && len(d.GetFinalizers()) > 0
+}
+
+// IsFinalizing is true of one whose deletion has begun.
+func (d Dropped) IsFinalizing() bool { return d.HasFinalizers() && d.GetDeletionTimestamp() != nil }
 
 // Dropped looks up those of the dropped objects that are chosen. It forgets any that is gone, or has
 // become someone else's.
@@ -51,11 +57,14 @@ func (in *Inventory) Dropped(ctx context.Context, chosen func(manifest.Key, Sour
 	for i, one := range found {
 		if one.Unstructured == nil {
 			delete(in.entries, keys[i])
-		} else if one.GetDeletionTimestamp() == nil {
+		} else if one.GetDeletionTimestamp() == nil || one.IsFinalizing() {
 			dropped = append(dropped, one)
 		}
 	}
-	return dropped, in.markKept(ctx, dropped)
+	if err := in.markKept(ctx, dropped); err != nil {
+		return nil, err
+	}
+	return dropped, in.markServers(ctx, dropped)
 }
 
 // get returns nil for an object that is gone, alone or with its kind.
@@ -86,15 +95,17 @@ func (in *Inventory) isOurs(live *unstructured.Unstructured, source Source) bool
 	if len(live.GetManagedFields()) == 0 {
 		return source.Step != ""
 	}
-	// An object that has moved from the add-on's chart to its manifests keeps Helm's marks.
-	return isManagedBy(live, write.Manager) && slices.Contains([]string{"", in.addon.ReleaseID()}, manifest.ReleaseOf(live))
+	// An object that has moved from a chart to the add-on's manifests keeps Helm's marks.
+	marks := manifest.ReleaseOf(live)
+	return isManagedBy(live, write.Manager) && (marks == "" || in.addon.Succeeds(marks))
 }
 
 func isManagedBy(live *unstructured.Unstructured, manager string) bool {
 	return slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == manager })
 }
 
-// Delete deletes an object, unless it has been made anew. It does not wait for finalizers.
+// Delete deletes an object, unless it has been made anew. It does not wait for finalizers, and
+// remembers a custom resource that has some.
 func (in *Inventory) Delete(ctx context.Context, object Dropped) error {
 	options := metav1.DeleteOptions{
 		Preconditions:     metav1.NewUIDPreconditions(string(object.GetUID())),
@@ -110,50 +121,20 @@ func (in *Inventory) Delete(ctx context.Context, object Dropped) error {
 		}
 		return err
 	}})
-	if err == nil {
+	if err == nil && !object.HasFinalizers() {
 		delete(in.entries, object.Key())
 		delete(in.entries, in.plan.Place(object.Key(), in.addon))
 	}
 	return err
 }
 
-// DroppedCallers returns the dropped webhook configurations and APIServices. They are found in the
-// cluster, so also if they were dropped before there was an inventory.
-func (in *Inventory) DroppedCallers(ctx context.Context) (dropped []Dropped, err error) {
-	for _, kind := range []schema.GroupKind{manifest.MutatingWebhook, manifest.ValidatingWebhook, manifest.APIService} {
-		var list *unstructured.UnstructuredList
-		err := cluster.Await(ctx, in.addon.Name, cluster.Task{Object: manifest.Key{GroupKind: kind}, Goal: "to be listed", Try: func(ctx context.Context) error {
-			mapping, err := in.client.Mapping(kind.WithVersion("v1"))
-			if err == nil {
-				list, err = in.client.Resource(mapping, "").List(ctx, metav1.ListOptions{})
-			}
-			return err
-		}})
-		if err != nil {
-			return nil, err
+// Gone returns the task that waits for the end of an object's deletion.
+func (in *Inventory) Gone(object Dropped) cluster.Task {
+	return cluster.Task{Object: object.Key(), Goal: "to be deleted before its controller", Try: func(ctx context.Context) error {
+		live, err := in.get(ctx, object.Key())
+		if live != nil && live.GetUID() == object.GetUID() {
+			return cluster.NotYetf("it has the finalizers %v", live.GetFinalizers())
 		}
-		for _, live := range list.Items {
-			source, ours := in.sourceOfCaller(&live)
-			if !ours || in.isWanted(&live) || live.GetDeletionTimestamp() != nil {
-				continue
-			}
-			dropped = append(dropped, Dropped{Unstructured: &live, Source: source})
-		}
-	}
-	return dropped, in.markKept(ctx, dropped)
-}
-
-// sourceOfCaller gives no step to a manifest's object that is in no inventory, and calls one of the
-// add-on's Services. That may be another file's, and is never pruned.
-func (in *Inventory) sourceOfCaller(live *unstructured.Unstructured) (source Source, ours bool) {
-	if source, recorded := in.entries[manifest.KeyOf(live)]; recorded {
-		return source, in.isOurs(live, source)
-	}
-	if in.addon.Chart != nil && isManagedBy(live, write.HelmManager) {
-		source = SourceOf(in.addon, plan.Templates)
-		return source, in.isOurs(live, source)
-	}
-	return Source{}, in.isOurs(live, Source{}) && slices.ContainsFunc(manifest.Backends(live), func(service manifest.Key) bool {
-		return service.Namespace == in.addon.Namespace || in.has[service]
-	})
+		return err
+	}}
 }

@@ -31,17 +31,24 @@ func (in *Inventory) markKept(ctx context.Context, dropped []Dropped) error {
 		}
 		return err
 	}})
-	unrendered := in.plan.UnrenderedBeside(in.addon)
+	unrendered, users := in.plan.UnrenderedBeside(in.addon), in.plan.Users()
 	for i, object := range dropped {
 		owned, isOwner := owners[object.GetUID()]
 		inventory, isListed := listed[object.Key()]
+		user, isUsed := users[object.Key()]
 		switch coauthor := write.Coauthor(object.Unstructured); {
+		case object.IsFinalizing():
+			dropped[i].Kept = fmt.Sprintf("its deletion waits for the finalizers %v", object.GetFinalizers())
 		case object.GetAnnotations()[kube.ResourcePolicyAnno] == kube.KeepPolicy:
 			dropped[i].Kept = "its resource-policy is keep"
 		case slices.Contains(precious, object.Key().GroupKind):
 			dropped[i].Kept = "data would go with it"
 		case isOwner:
 			dropped[i].Kept = fmt.Sprintf("%s would go with it", owned)
+		case isUsed:
+			dropped[i].Kept = fmt.Sprintf("%s still names it", user)
+		case object.Key().GroupKind == manifest.ServiceAccount && object.GetName() == "default":
+			dropped[i].Kept = "its pods' tokens would stop working"
 		case object.Release == "" && coauthor != "":
 			dropped[i].Kept = coauthor + " has written a part of it"
 		case object.Release == "" && isListed:

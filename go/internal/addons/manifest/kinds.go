@@ -20,6 +20,7 @@ var (
 	Pod               = schema.GroupKind{Kind: "Pod"}
 	Secret            = schema.GroupKind{Kind: "Secret"}
 	Service           = schema.GroupKind{Kind: "Service"}
+	ServiceAccount    = schema.GroupKind{Kind: "ServiceAccount"}
 	StorageClass      = schema.GroupKind{Group: "storage.k8s.io", Kind: "StorageClass"}
 	Volume            = schema.GroupKind{Kind: "PersistentVolume"}
 	ValidatingWebhook = schema.GroupKind{Group: "admissionregistration.k8s.io", Kind: "ValidatingWebhookConfiguration"}

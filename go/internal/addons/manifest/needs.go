@@ -3,6 +3,7 @@ package manifest
 import (
 	"cmp"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -20,6 +21,14 @@ func (o *Object) Produces() []Key {
 		name = Text(o.Object, "spec", "secretName")
 	case "ExternalSecret.external-secrets.io":
 		name = cmp.Or(Text(o.Object, "spec", "target", "name"), o.GetName())
+	case "ClusterExternalSecret.external-secrets.io":
+		spec := o.Object["spec"]
+		name = cmp.Or(Text(spec, "externalSecretSpec", "target", "name"), Text(spec, "externalSecretName"), o.GetName())
+		var keys []Key
+		for _, namespace := range List(spec, "namespaces") {
+			keys = append(keys, Key{Secret, Text(namespace), name})
+		}
+		return keys
 	case "SealedSecret.bitnami.com":
 		name = o.GetName()
 	default:
@@ -58,12 +67,24 @@ func (o *Object) Requires() []Reference {
 	case "Issuer.cert-manager.io", "ClusterIssuer.cert-manager.io":
 		s.namespace = cmp.Or(s.namespace, "cert-manager")
 		s.add(Secret, Text(spec, "ca", "secretName"), Certain, []string{"spec.ca.secretName"})
+	default:
+		if IsCustom(o.Unstructured) {
+			s.storageClasses(spec, []string{"spec"})
+		}
 	}
 	for i, reference := range s.found {
 		if strings.Contains(reference.Kind, "Cluster") {
 			s.found[i].Namespace = ""
 		}
 	}
+	return s.found
+}
+
+// InjectedCA returns the Certificate from which cert-manager gives a webhook, an APIService or a CRD its caBundle.
+func (o *Object) InjectedCA() []Reference {
+	const annotation = "cert-manager.io/inject-ca-from"
+	s := &scanner{}
+	s.add(schema.GroupKind{Group: "cert-manager.io", Kind: "Certificate"}, o.GetAnnotations()[annotation], Likely, []string{annotation})
 	return s.found
 }
 
@@ -133,6 +154,28 @@ func (s *scanner) claim(claim any, path []string) {
 		s.found = append(s.found, Reference{Key{GroupKind: StorageClass}, Likely, strings.Join(path, ".")})
 	default:
 		s.add(StorageClass, Text(class), Certain, append(path, "storageClassName"))
+	}
+}
+
+// ownStorage matches the paths at which operators take the class of the claims that they make.
+var ownStorage = regexp.MustCompile(`(?i)(storage|volumeclaim|persisten).*\.storageClass(Name)?$`)
+
+func (s *scanner) storageClasses(value any, path []string) {
+	switch value := value.(type) {
+	case map[string]any:
+		for _, name := range slices.Sorted(maps.Keys(value)) {
+			if value["enabled"] != false {
+				s.storageClasses(value[name], append(path, name))
+			}
+		}
+	case []any:
+		for _, item := range value {
+			s.storageClasses(item, path)
+		}
+	case string:
+		if strings.HasPrefix(path[len(path)-1], "storageClass") && ownStorage.MatchString(strings.Join(path, ".")) {
+			s.add(StorageClass, value, Likely, path)
+		}
 	}
 }
 

@@ -72,6 +72,10 @@ func fromDocument(document source.Node) ([]*Object, error) {
 	if !document.IsMap() {
 		return nil, document.Errorf("this is no Kubernetes object: expected apiVersion, kind and metadata")
 	}
+	if err := checkSingle(document); err != nil {
+		return nil, err
+	}
+	document.DropRepeatedKeys()
 	content, err := document.Map()
 	if err != nil {
 		return nil, err
@@ -87,6 +91,20 @@ func fromDocument(document source.Node) ([]*Object, error) {
 		problems = append(problems, object.validate())
 	}
 	return objects, errors.Join(problems...)
+}
+
+// checkSingle refuses two objects that have run together, of which kubectl would apply a mixture.
+func checkSingle(document source.Node) error {
+	kinds := 0
+	for key := range document.Fields() {
+		if name, _ := key.Text(); name == "kind" {
+			kinds++
+		}
+		if kinds > 1 {
+			return key.Errorf("this object has a second kind: put a line of --- between two objects")
+		}
+	}
+	return nil
 }
 
 func isList(content map[string]any) bool {

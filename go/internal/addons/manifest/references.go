@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
@@ -34,7 +35,22 @@ func (o *Object) References(namespace string) []Reference {
 	if o.ReadsLater() || IsWorkload(o.Key().GroupKind) && fmt.Sprint(Field(o.Object, "spec", "replicas")) == "0" {
 		return nil
 	}
-	s := &scanner{namespace: cmp.Or(o.GetNamespace(), namespace), guess: !IsBuiltIn(o.Key().Group)}
+	return o.references(namespace, IsCustom(o.Unstructured))
+}
+
+// Uses returns what an object is sure or likely to need, now or later.
+func (o *Object) Uses(namespace string) (keys []Key) {
+	guess := IsCustom(o.Unstructured) || o.GetKind() == "Ingress"
+	for _, reference := range slices.Concat(o.references(namespace, guess), o.Requires()) {
+		if reference.Certainty >= Likely {
+			keys = append(keys, reference.Key)
+		}
+	}
+	return keys
+}
+
+func (o *Object) references(namespace string, guess bool) []Reference {
+	s := &scanner{namespace: cmp.Or(o.GetNamespace(), namespace), guess: guess}
 	for _, name := range slices.Sorted(maps.Keys(o.Object)) {
 		if name != "metadata" && name != "status" && name != "kind" && name != "apiVersion" && (s.guess || name == "spec") {
 			s.scan(o.Object[name], []string{name})
@@ -54,6 +70,22 @@ func ValueReferences(values map[string]any, namespace string) []Reference {
 	s := &scanner{namespace: namespace, guess: true}
 	s.scan(values, nil)
 	return s.found
+}
+
+// Serves reports whether a workload's pods are among those of a Service.
+func Serves(workload, service *unstructured.Unstructured) bool {
+	selector, _, _ := unstructured.NestedStringMap(service.Object, "spec", "selector")
+	return len(selector) > 0 && IsWorkload(KeyOf(workload).GroupKind) && workload.GetNamespace() == service.GetNamespace() &&
+		labels.SelectorFromSet(selector).Matches(PodLabels(workload))
+}
+
+// PodLabels returns the labels of a workload's pods.
+func PodLabels(workload *unstructured.Unstructured) labels.Set {
+	if KeyOf(workload).GroupKind == Pod {
+		return workload.GetLabels()
+	}
+	set, _, _ := unstructured.NestedStringMap(workload.Object, "spec", "template", "metadata", "labels")
+	return set
 }
 
 // Backends returns the Services that the API server calls because of an object.
@@ -88,7 +120,14 @@ func (s *scanner) scan(value any, path []string) {
 		}
 		if len(List(value, "containers")) > 0 {
 			s.podSpec(value, path)
-			return
+			if !s.guess {
+				return
+			}
+			// A custom resource, as a Prometheus, may have its sidecars beside its other settings.
+			value = maps.Clone(value)
+			for _, scanned := range []string{"containers", "initContainers", "volumes", "imagePullSecrets"} {
+				delete(value, scanned)
+			}
 		}
 		outer := s.namespace
 		s.namespace = cmp.Or(Text(value, "namespace"), outer)
@@ -164,7 +203,7 @@ func (s *scanner) podSpec(spec map[string]any, path []string) {
 			s.add(kind, Text(holder, field...), Certain, append(path, where))
 		}
 	}
-	need(schema.GroupKind{Kind: "ServiceAccount"}, "serviceAccountName", spec, "serviceAccountName")
+	need(ServiceAccount, "serviceAccountName", spec, "serviceAccountName")
 	need(schema.GroupKind{Group: "scheduling.k8s.io", Kind: "PriorityClass"}, "priorityClassName", spec, "priorityClassName")
 	need(schema.GroupKind{Group: "node.k8s.io", Kind: "RuntimeClass"}, "runtimeClassName", spec, "runtimeClassName")
 	for _, claim := range List(spec, "resourceClaims") {

@@ -6,8 +6,9 @@ import (
 	"strings"
 )
 
-// checkDefinitions finds custom resources that would be applied before their CRD.
-func (p *Plan) checkDefinitions() error {
+// checkDefinitions finds custom resources that would be applied before their CRD. A chart may render one
+// just because the cluster serves its kind by now, and then needs no CRD from the plan.
+func (p *Plan) checkDefinitions(served []string) error {
 	type use struct {
 		addon *Addon
 		step  Step
@@ -27,6 +28,7 @@ func (p *Plan) checkDefinitions() error {
 		case !slices.Contains(crd.Served, kind.Version):
 			problems = append(problems, object.At.Errorf("%s is written in version %s, which its CRD (%s) does not serve: use one of [%s]",
 				object.Key(), kind.Version, crd.At, strings.Join(crd.Served, ", ")))
+		case object.Step.InChart() && slices.Contains(served, object.GetAPIVersion()+"/"+kind.Kind):
 		// Helm looks up the kinds of all templates before it applies any, or runs a hook.
 		case object.Step == Templates && crd.Addon == object.Addon && (crd.Step == Templates || crd.Step == PreHooks):
 			problems = append(problems, object.At.Errorf("%s is in the same chart as its CRD (%s), which Helm cannot install at once: "+

@@ -31,6 +31,8 @@ func (p *Plan) index() error {
 		case first.Addon == object.Addon && first.Step.InChart() && object.Step.InChart():
 			// Of two subcharts with one CRD, Helm takes the first.
 			needless[object.Object] = first.Step == CRDs && object.Step == CRDs
+		case first.By(object.Addon, object.Step) && first.Addon != object.Addon && p.looksUpFirst(object):
+			needless[object.Object] = true
 		case !canShare(first, object):
 			problems = append(problems, ownedTwice(first, object))
 		case first.By(object.Addon, object.Step):
@@ -62,6 +64,29 @@ func (p *Plan) index() error {
 	}
 	return errors.Join(problems...)
 }
+
+// looksUpFirst reports whether a chart has rendered an object after looking for it. In its turn it will find it.
+func (p *Plan) looksUpFirst(object *Placed) bool {
+	return object.Step.InChart() && object.Step != CRDs &&
+		slices.ContainsFunc(object.Addon.lookups, func(key manifest.Key) bool { return p.Place(key, object.Addon) == object.Key() })
+}
+
+// shareReleases tells each add-on of the releases whose objects are known. None of those still has an object
+// that is in a manifest, though the object keeps its marks.
+func (p *Plan) shareReleases() {
+	var known []string
+	for _, addon := range p.everything {
+		if addon.Chart != nil && !addon.Unrendered {
+			known = append(known, addon.ReleaseID())
+		}
+	}
+	for _, addon := range p.everything {
+		addon.releases = append(slices.Clip(known), addon.ReleaseID())
+	}
+}
+
+// Succeeds reports whether an object with a release's marks may have moved from there to the add-on's manifests.
+func (a *Addon) Succeeds(release string) bool { return slices.Contains(a.releases, release) }
 
 // Place gives an add-on's object its namespace, or none for a kind that is known to have none.
 func (p *Plan) Place(key manifest.Key, addon *Addon) manifest.Key {

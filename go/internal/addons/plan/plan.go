@@ -63,6 +63,8 @@ type Addon struct {
 	ancestors map[*Addon]bool
 	values    map[string]any
 	apis      []string
+	lookups   []manifest.Key
+	releases  []string
 }
 
 // Placed is an object with the step that brings it.
@@ -136,9 +138,10 @@ func (d *Draft) check(ctx context.Context, target chart.Target, mayNotRender boo
 	if err := p.read(ctx, target, mayNotRender); err != nil {
 		return nil, errors.Join(d.timeouts, err)
 	}
-	if err := errors.Join(d.timeouts, p.index(), p.checkDefinitions(), p.checkReferences(), p.checkConditions()); err != nil {
+	if err := errors.Join(d.timeouts, p.index(), p.checkDefinitions(target.APIs), p.checkReferences(), p.checkConditions()); err != nil {
 		return nil, err
 	}
+	p.shareReleases()
 	p.warnOfWebhooks()
 	return p, nil
 }

@@ -106,8 +106,8 @@ func (a *Addon) render(ctx context.Context, target chart.Target, mayNotRender bo
 	switch {
 	case err == nil:
 		a.Steps[PreHooks], a.Steps[Templates], a.Steps[PostHooks] = rendered.PreHooks, rendered.Templates, rendered.PostHooks
-		a.values, a.RunsHooks = rendered.Values, rendered.RunsHooks
-	case rendered.LookedUp:
+		a.values, a.RunsHooks, a.lookups = rendered.Values, rendered.RunsHooks, rendered.Lookups
+	case len(rendered.Lookups) > 0:
 		a.Unrendered = true
 		slog.Warn(fmt.Sprintf("%v; it uses lookup, so it is left unchecked, and rendered against the cluster in its turn", err))
 	case mayNotRender && rendered.Values != nil:

@@ -82,6 +82,9 @@ func (c *needChecker) checkObject(object *Placed) {
 	}
 	for _, service := range manifest.Backends(object.Unstructured) {
 		c.check(need{Reference: manifest.Reference{Key: service, Certainty: manifest.Certain, Path: "service"}, user: by(Post), at: n.at, who: n.who}, nil)
+		for _, certificate := range object.InjectedCA() {
+			c.check(need{Reference: certificate, user: by(Post), at: n.at, who: n.who, indirect: true}, nil)
+		}
 	}
 }
 

@@ -8,7 +8,6 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/ptr"
@@ -46,13 +45,9 @@ func (p *Plan) blockedServer(hook admissionv1.ValidatingWebhook) *Placed {
 	if service == nil || !selects(hook.NamespaceSelector, namespace) {
 		return nil
 	}
-	served, _, _ := unstructured.NestedStringMap(service.Object.Object, "spec", "selector")
 	for workload := range p.all {
-		if len(served) == 0 || workload.Key().Group != "apps" || workload.GetNamespace() != named.Namespace {
-			continue
-		}
-		pods, _, _ := unstructured.NestedStringMap(workload.Object.Object, "spec", "template", "metadata", "labels")
-		if labels.SelectorFromSet(served).Matches(labels.Set(pods)) && selects(hook.ObjectSelector, pods) {
+		if workload.Key().Group == "apps" && manifest.Serves(workload.Unstructured, service.Unstructured) &&
+			selects(hook.ObjectSelector, manifest.PodLabels(workload.Unstructured)) {
 			return workload
 		}
 	}

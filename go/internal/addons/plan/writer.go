@@ -15,7 +15,7 @@ func (a *Addon) Writer(client *cluster.Client, step Step) *write.Writer {
 		Client:    client,
 		Addon:     a.Name,
 		Manager:   manager,
-		Release:   a.ReleaseID(),
+		Releases:  a.releases,
 		Force:     a.ForceConflicts,
 		RunsHooks: a.RunsHooks,
 	}

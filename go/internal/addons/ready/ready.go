@@ -71,7 +71,8 @@ func Judge(live *unstructured.Unstructured) error {
 	case manifest.APIService:
 		return hasCondition(live, "Available", "True")
 	}
-	result, err := status.Compute(live)
+	result, err := status.Compute(withoutAwaitedUpdate(live))
+	observed, dated := observedGeneration(live)
 	switch {
 	case err != nil && !manifest.IsBuiltIn(live.GroupVersionKind().Group):
 		return nil // Its status follows no convention, so only a stated condition can speak for it.
@@ -79,11 +80,25 @@ func Judge(live *unstructured.Unstructured) error {
 		return err
 	case result.Status == status.CurrentStatus:
 		return nil
+	case result.Status == status.FailedStatus && dated && observed < live.GetGeneration():
+		return cluster.NotYet("its status dates from before its last change: " + reason(live, result))
 	// A Deployment past its own progress deadline still rolls out when the cause is mended.
 	case result.Status == status.FailedStatus && live.GetKind() != "Deployment":
 		return errors.New(reason(live, result))
 	}
 	return cluster.NotYet(reason(live, result))
+}
+
+// withoutAwaitedUpdate counts as updated the pods of a DaemonSet with OnDelete, which nothing would replace.
+func withoutAwaitedUpdate(live *unstructured.Unstructured) *unstructured.Unstructured {
+	if live.GetKind() != "DaemonSet" || manifest.Text(live.Object, "spec", "updateStrategy", "type") != "OnDelete" {
+		return live
+	}
+	live = live.DeepCopy()
+	if counts, found := live.Object["status"].(map[string]any); found {
+		counts["updatedNumberScheduled"] = counts["currentNumberScheduled"]
+	}
+	return live
 }
 
 // reason mends kstatus', which is a condition's message even where that is empty.

@@ -15,6 +15,8 @@ import (
 
 func TestHolds(t *testing.T) {
 	const queue = "apiVersion: example.org/v1, kind: Queue, metadata: {generation: 2}, "
+	const onDelete = "apiVersion: apps/v1, kind: DaemonSet, metadata: {generation: 2}, spec: {updateStrategy: {type: OnDelete}}, " +
+		"status: {observedGeneration: 2, desiredNumberScheduled: 2, currentNumberScheduled: 2, "
 	active, phase := spec.Condition{Type: "Active", Status: "True"}, spec.Condition{JSONPath: "{.status.phase}", Value: "Up"}
 	for _, c := range []struct {
 		object string
@@ -28,6 +30,10 @@ func TestHolds(t *testing.T) {
 		{object: "apiVersion: v1, kind: Pod, status: {phase: Running, conditions: [{type: Ready, status: 'True'}]}", want: "ready"},
 		{object: "apiVersion: apiregistration.k8s.io/v1, kind: APIService", want: "not yet: it has no condition Available"},
 		{object: "apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition", want: "not yet: Install in progress"},
+		{object: onDelete + "numberAvailable: 2, numberReady: 2}", want: "ready"},
+		{object: onDelete + "numberAvailable: 1, numberReady: 1}", want: "not yet: Available: 1/2"},
+		{object: queue + "status: {conditions: [{type: Stalled, status: 'True', message: bad, observedGeneration: 2}]}", want: "never: bad"},
+		{object: queue + "status: {conditions: [{type: Stalled, status: 'True', message: bad, observedGeneration: 1}]}", want: "not yet: its status dates from before its last change: bad"},
 		{object: queue + "status: {conditions: none}", want: "ready"},
 		{queue + "status: {conditions: [{type: Active, status: 'True', observedGeneration: 2}]}", active, "ready"},
 		{queue + "status: {conditions: [{type: Active, status: 'True', observedGeneration: 1}]}", active, "not yet: its condition Active dates from before its last change"},

@@ -3,6 +3,7 @@ package ready
 import (
 	"bytes"
 	"cmp"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -16,14 +17,29 @@ import (
 
 // isReported reports whether some program has written an object's status. A schema's default is nobody's.
 func isReported(live *unstructured.Unstructured) bool {
-	return live.Object["status"] != nil && slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+	return hasValue(live.Object["status"]) && slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
 		return entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:status":`)) &&
 			(entry.Subresource == "status" || entry.Operation == metav1.ManagedFieldsOperationUpdate)
 	})
 }
 
-// observedGeneration returns the latest generation that a status speaks of, if it says.
+// hasValue is false of the empty status that a controller may write before it has looked at an object.
+func hasValue(value any) bool {
+	switch value := value.(type) {
+	case map[string]any:
+		return slices.ContainsFunc(slices.Collect(maps.Values(value)), hasValue)
+	case []any:
+		return len(value) > 0
+	}
+	return value != nil && value != ""
+}
+
+// observedGeneration returns the generation that a status speaks of, if it says: that of its Ready condition,
+// or else the latest.
 func observedGeneration(live *unstructured.Unstructured) (latest int64, dated bool) {
+	if generation, found := manifest.Field(condition(live, "Ready"), "observedGeneration").(int64); found {
+		return generation, true
+	}
 	for _, holder := range slices.Concat([]any{live.Object["status"]}, manifest.List(live.Object, "status", "conditions")) {
 		if generation, found := manifest.Field(holder, "observedGeneration").(int64); found {
 			latest, dated = max(latest, generation), true
@@ -47,10 +63,13 @@ func judgeReport(live *unstructured.Unstructured) error {
 	if manifest.Text(condition(live, "Ready"), "status") == "True" {
 		return nil
 	}
-	if available := condition(live, "Available"); manifest.Text(available, "status") == "False" {
+	if available := condition(live, "Available"); slices.Contains([]string{"False", "Unknown"}, manifest.Text(available, "status")) {
 		return cluster.NotYet(describe(available))
 	}
 	status := live.Object["status"]
+	if manifest.Field(status, "ready") == false {
+		return cluster.NotYet("its status has ready: false")
+	}
 	for _, field := range []string{"phase", "state"} {
 		word := manifest.Text(status, field)
 		if slices.Contains(unreadyWords, strings.NewReplacer(" ", "", "-", "", "_", "").Replace(strings.ToLower(word))) {

@@ -37,6 +37,9 @@ func TestPatienceGrowsWithTheSignsOfAController(t *testing.T) {
 
 func TestAnUnreadyStatusAlwaysHasAReason(t *testing.T) {
 	for status, want := range map[string]string{
+		"ready: true":  "",
+		"ready: false": "ready: false",
+		"conditions: [{type: Available, status: Unknown, reason: Starting}]": "Starting",
 		"state: ready":                                 "",
 		"phase: Rebalanced":                            "",
 		"state: notReady":                              "its state is notReady",
@@ -58,4 +61,24 @@ func TestAnUnreadyStatusAlwaysHasAReason(t *testing.T) {
 			assert.ErrorContains(t, err, want, status)
 		}
 	}
+}
+
+func TestAnEmptyStatusIsNoReport(t *testing.T) {
+	for status, want := range map[string]bool{
+		"":                               false,
+		"conditions: [], phase: ''":      false,
+		"atProvider: {}":                 false,
+		"ready: false":                   true,
+		"conditions: [{type: Accepted}]": true,
+	} {
+		live := parsed(t, "metadata: {managedFields: [{subresource: status, fieldsV1: {'f:status': {}}}]}, status: {"+status+"}")
+		assert.Equal(t, want, isReported(&unstructured.Unstructured{Object: live}), status)
+	}
+}
+
+// cert-manager reports a reissue so.
+func TestAnotherConditionDoesNotDateAnOldReady(t *testing.T) {
+	live := parsed(t, "status: {conditions: [{type: Ready, status: 'True', observedGeneration: 1}, {type: Issuing, observedGeneration: 2}]}")
+	observed, _ := observedGeneration(&unstructured.Unstructured{Object: live})
+	assert.EqualValues(t, 1, observed)
 }

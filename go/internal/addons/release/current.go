@@ -21,8 +21,8 @@ import (
 )
 
 // Next returns the revision that Converge would make, or nil if it would make none, and the stored ones.
-// The APIs are those that the run would have added by then.
-func (r *Release) Next(ctx context.Context, apis []string) (*chart.Rendered, []*releasev1.Release, error) {
+// The APIs and the objects are those that the run would have written by then.
+func (r *Release) Next(ctx context.Context, apis []string, written map[manifest.Key]*unstructured.Unstructured) (*chart.Rendered, []*releasev1.Release, error) {
 	config, err := r.configure(ctx, &Outcome{})
 	if err != nil {
 		return nil, nil, err
@@ -35,7 +35,7 @@ func (r *Release) Next(ctx context.Context, apis []string) (*chart.Rendered, []*
 	if err != nil {
 		return nil, nil, err
 	}
-	target = target.With(apis)
+	target = target.With(apis).WithObjects(written)
 	if _, current, err := r.current(ctx, config, history, target); current || err != nil {
 		return nil, history, err
 	}

@@ -2,7 +2,9 @@ package source
 
 import (
 	"encoding/json"
+	"fmt"
 	"iter"
+	"log/slog"
 
 	"go.yaml.in/yaml/v3"
 	kubejson "k8s.io/apimachinery/pkg/util/json"
@@ -85,6 +87,31 @@ func (n Node) Map() (map[string]any, error) {
 		return nil, n.Errorf("a value here has no form in JSON (%v): put it in quotes", err)
 	}
 	return result, nil
+}
+
+// DropRepeatedKeys keeps the last value of each key, as kubectl and Helm do, and warns of the others.
+func (n Node) DropRepeatedKeys() { dropRepeatedKeys(n.File, n.yaml) }
+
+func dropRepeatedKeys(file string, node *yaml.Node) {
+	last := map[string]int{}
+	for i, child := range node.Content {
+		dropRepeatedKeys(file, child)
+		if node.Kind == yaml.MappingNode && i%2 == 0 {
+			last[child.Value] = i
+		}
+	}
+	if node.Kind != yaml.MappingNode || 2*len(last) == len(node.Content) {
+		return
+	}
+	var kept []*yaml.Node
+	for i := 0; i < len(node.Content); i += 2 {
+		if key := node.Content[i]; last[key.Value] == i || key.Tag != "!!str" {
+			kept = append(kept, key, node.Content[i+1])
+		} else {
+			slog.Warn(fmt.Sprintf("%s: the key %q comes again in line %d, and only that counts", Position{file, key.Line}, key.Value, node.Content[last[key.Value]].Line))
+		}
+	}
+	node.Content = kept
 }
 
 // retag makes text of dates and of keys, since JSON has no other form for them.

@@ -43,6 +43,26 @@ func checkSecret(secret *unstructured.Unstructured) error {
 	return nil
 }
 
+// encodeOwnedKeys moves to a Secret's data the keys of its stringData that have an owner there. The server
+// sees no conflict between the two, and would overwrite a password that someone has changed.
+func encodeOwnedKeys(secret, live *unstructured.Unstructured) {
+	if !isSecret(secret) {
+		return
+	}
+	owned := fieldsOf(live.GetManagedFields(), func(metav1.ManagedFieldsEntry) bool { return true })
+	written, _ := secret.Object["stringData"].(map[string]any)
+	for key, value := range written {
+		if !owned.Has(fieldpath.MakePathOrDie("data", key)) {
+			continue
+		}
+		if secret.Object["data"] == nil {
+			secret.Object["data"] = map[string]any{}
+		}
+		secret.Object["data"].(map[string]any)[key] = base64.StdEncoding.EncodeToString([]byte(manifest.Text(value)))
+		withoutPlaceholder(secret, fieldpath.MakePathOrDie("stringData", key))
+	}
+}
+
 // abandonedKeys returns the keys that have left a Secret's stringData, and are no one else's. The server
 // has moved them into data, where they have no owner, so an apply would leave them.
 func (w *Writer) abandonedKeys(t *trial) (keys []string) {

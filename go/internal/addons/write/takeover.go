@@ -40,7 +40,7 @@ var installers = []string{
 // installerOf returns the test for the managers of an object that we succeed. Helm is none in another release's.
 func (w *Writer) installerOf(live *unstructured.Unstructured) func(metav1.ManagedFieldsEntry) bool {
 	release := manifest.ReleaseOf(live)
-	isForeign := w.Manager != HelmManager && release != "" && release != w.Release
+	isForeign := w.Manager != HelmManager && release != "" && !slices.Contains(w.Releases, release)
 	return func(entry metav1.ManagedFieldsEntry) bool {
 		if isForeign && entry.Manager == HelmManager {
 			return false
@@ -88,6 +88,9 @@ func (w *Writer) succeeded(t *trial) ([]metav1.ManagedFieldsEntry, error) {
 		whole.Insert(clientSideApply)
 	}
 	object := t.live.DeepCopy()
+	if err := w.claimRollingUpdate(object, t.object); err != nil {
+		return nil, err
+	}
 	if err := csaupgrade.UpgradeManagedFields(object, whole, w.Manager); err != nil {
 		return nil, err
 	}
@@ -114,7 +117,7 @@ func (w *Writer) succeeded(t *trial) ([]metav1.ManagedFieldsEntry, error) {
 
 // takeOver comes only before a write, so a hook that applies the same CRD at each upgrade causes none.
 func (w *Writer) takeOver(ctx context.Context, t *trial) error {
-	if t.live == nil || !slices.ContainsFunc(t.live.GetManagedFields(), w.installerOf(t.live)) {
+	if t.live == nil || !t.inPlace && !slices.ContainsFunc(t.live.GetManagedFields(), w.installerOf(t.live)) {
 		return nil
 	}
 	entries, err := w.succeeded(t)

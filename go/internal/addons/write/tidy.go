@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -16,7 +15,10 @@ import (
 // server-side apply.
 func (w *Writer) tidy(ctx context.Context, mapping *meta.RESTMapping, object *unstructured.Unstructured) error {
 	if !manifest.IsCustom(object) {
-		dropOverriddenVariables(object.Object["spec"])
+		tidyLists(object.Object["spec"])
+		if field := unrolledStrategy(object); field != "" && manifest.Field(object.Object, "spec", field, "rollingUpdate") == nil {
+			unstructured.RemoveNestedField(object.Object, "spec", field, "rollingUpdate")
+		}
 		return nil
 	}
 	if !hasNull(object.Object) {
@@ -56,34 +58,6 @@ func dropNulls(value, schema any) {
 	case []any:
 		for _, item := range value {
 			dropNulls(item, manifest.Field(schema, "items"))
-		}
-	}
-}
-
-// dropOverriddenVariables keeps the last of a container's variables of one name, which is the one that
-// it gets. An earlier one that some value expands stays, and the API server names it.
-func dropOverriddenVariables(value any) {
-	switch value := value.(type) {
-	case map[string]any:
-		var kept []any
-		variables := manifest.List(value, "env")
-		for i, variable := range variables {
-			name := manifest.Text(variable, "name")
-			next := slices.IndexFunc(variables[i+1:], func(later any) bool { return manifest.Text(later, "name") == name })
-			expands := func(later any) bool { return strings.Contains(manifest.Text(later, "value"), "$("+name+")") }
-			if next < 0 || slices.ContainsFunc(variables[i+1:i+2+next], expands) {
-				kept = append(kept, variable)
-			}
-		}
-		if len(kept) < len(variables) {
-			value["env"] = kept
-		}
-		for _, child := range value {
-			dropOverriddenVariables(child)
-		}
-	case []any:
-		for _, item := range value {
-			dropOverriddenVariables(item)
 		}
 	}
 }

@@ -34,7 +34,20 @@ func TestAVariableIsDroppedOnlyIfNothingCanSeeIt(t *testing.T) {
 		"{name: A, value: a}, {name: A, value: b}, {name: B, value: $(A)}": "{name: A, value: b}, {name: B, value: $(A)}",
 	} {
 		spec := parsed(t, "{containers: [{env: ["+given+"]}]}")
-		dropOverriddenVariables(spec)
+		tidyLists(spec)
 		assert.Equal(t, parsed(t, "{containers: [{env: ["+want+"]}]}"), spec)
+	}
+}
+
+func TestListsLoseOnlyTheirBlankAndRepeatedKeys(t *testing.T) {
+	for given, want := range map[string]string{
+		"ports: [{port: 1, protocol: null}, {port: 2, protocol: ''}, {port: 3, protocol: UDP}]":    "ports: [{port: 1}, {port: 2}, {port: 3, protocol: UDP}]",
+		"imagePullSecrets: [{name: a}, {name: null}, {}, {name: ''}, {name: b}, {name: a}]":        "imagePullSecrets: [{name: a}, {name: b}]",
+		"imagePullSecrets: [bare, {nme: a}, {name: 1}]":                                            "imagePullSecrets: [bare, {nme: a}, {name: 1}]",
+		"hostAliases: [{ip: a, hostnames: [p]}, {ip: b, hostnames: [q]}, {ip: a, hostnames: [r]}]": "hostAliases: [{ip: a, hostnames: [p, r]}, {ip: b, hostnames: [q]}]",
+	} {
+		spec := parsed(t, "{template: {"+given+"}}")
+		tidyLists(spec)
+		assert.Equal(t, parsed(t, "{template: {"+want+"}}"), spec)
 	}
 }

@@ -31,8 +31,8 @@ type Writer struct {
 	Client  *cluster.Client
 	Addon   string
 	Manager string
-	// Release is the add-on's own, as namespace/name. The fields of another are not taken over.
-	Release string
+	// Releases are those of the add-on file, as namespace/name. The fields of another are not taken over.
+	Releases []string
 	// Force takes over any manager's fields.
 	Force bool
 	// RunsHooks is set for a chart with Jobs among its hooks, which may write its CRDs under any name.
@@ -127,6 +127,7 @@ func (w *Writer) try(ctx context.Context, object *unstructured.Unstructured) (*t
 	}
 
 	w.leaveFilledPlaceholders(t.object, live)
+	encodeOwnedKeys(t.object, live)
 	t.wanted, err = t.apply(ctx, dryRun)
 	if w.mayForce(err, live) {
 		t.options.Force = true

@@ -1,0 +1,114 @@
+package inventory
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"slipway/internal/addons/cluster"
+	"slipway/internal/addons/manifest"
+)
+
+// IsPrunableWorkload is true of a workload that nothing keeps.
+func (d Dropped) IsPrunableWorkload() bool {
+	return d.Kept == "" && manifest.IsWorkload(d.Key().GroupKind)
+}
+
+// markServers keeps what is dropped while something waits for its pods. Which roles and settings those use
+// cannot be told, so only webhooks, APIServices and custom resources with finalizers still go.
+func (in *Inventory) markServers(ctx context.Context, dropped []Dropped) error {
+	why, err := in.needOfServers(ctx, dropped)
+	for i, object := range dropped {
+		if object.Kept == "" && !slices.Contains(callerKinds, object.Key().GroupKind) && !object.HasFinalizers() {
+			dropped[i].Kept = why
+		}
+	}
+	return err
+}
+
+// needOfServers says what waits for the dropped workloads or Services, or returns "".
+func (in *Inventory) needOfServers(ctx context.Context, dropped []Dropped) (string, error) {
+	if i := slices.IndexFunc(dropped, Dropped.IsFinalizing); i >= 0 && slices.ContainsFunc(dropped, Dropped.IsPrunableWorkload) {
+		return fmt.Sprintf("the deletion of %s may need it", dropped[i].Key()), nil
+	}
+	if !slices.ContainsFunc(dropped, func(object Dropped) bool {
+		return object.IsPrunableWorkload() || object.Kept == "" && object.Key().GroupKind == manifest.Service
+	}) {
+		return "", nil
+	}
+	callers, err := in.stayingCallers(ctx)
+	if err != nil {
+		return "", err
+	}
+	for _, caller := range callers {
+		for _, key := range requiredBackends(caller) {
+			var service *unstructured.Unstructured
+			err := cluster.Await(ctx, in.addon.Name, cluster.Task{Object: key, Goal: "to be read", Try: func(ctx context.Context) (err error) {
+				service, err = in.get(ctx, key)
+				return err
+			}})
+			if err != nil {
+				return "", err
+			}
+			if service != nil && in.wouldLose(service, dropped) {
+				return fmt.Sprintf("%s still calls %s, and would block requests without its server", manifest.KeyOf(caller), key), nil
+			}
+		}
+	}
+	return "", nil
+}
+
+// wouldLose reports whether pruning would take a Service, or the last of the file's workloads behind it.
+func (in *Inventory) wouldLose(service *unstructured.Unstructured, dropped []Dropped) bool {
+	serves := func(object Dropped) bool { return object.Kept == "" && manifest.Serves(object.Unstructured, service) }
+	return in.hasDropped(manifest.KeyOf(service)) || slices.ContainsFunc(dropped, serves) && !in.plan.Serves(service)
+}
+
+func (in *Inventory) hasDropped(key manifest.Key) bool {
+	_, had := in.entries[key]
+	return had && !in.has[key] && !in.plan.Has(key)
+}
+
+// stayingCallers returns the webhook configurations, APIServices and CRDs that outlast the pruning, whoever made them.
+func (in *Inventory) stayingCallers(ctx context.Context) (staying []*unstructured.Unstructured, err error) {
+	dropped, err := in.DroppedCallers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	callers, err := in.list(ctx, slices.Concat(callerKinds, []schema.GroupKind{manifest.CRD})...)
+	for _, live := range callers {
+		isPruned := func(object Dropped) bool {
+			return object.GetUID() == live.GetUID() && object.Kept == "" && object.Step != ""
+		}
+		if slices.ContainsFunc(dropped, isPruned) || slices.ContainsFunc(live.GetOwnerReferences(), in.prunesOwner) {
+			continue
+		}
+		// The add-on's own is about to call what its manifest says.
+		if stated := in.plan.Owner(manifest.KeyOf(live)); stated != nil && stated.Addon == in.addon && len(manifest.Backends(stated.Unstructured)) > 0 {
+			live = stated.Unstructured
+		}
+		staying = append(staying, live)
+	}
+	return staying, err
+}
+
+// prunesOwner is true of an owner that takes a caller with it, as the ClusterRole of a pod that registers its own webhook.
+func (in *Inventory) prunesOwner(owner metav1.OwnerReference) bool {
+	kind := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind()
+	return !slices.Contains(precious, kind) && in.hasDropped(manifest.Key{GroupKind: kind, Name: owner.Name})
+}
+
+// requiredBackends leaves out the Services of webhooks whose failures are ignored.
+func requiredBackends(caller *unstructured.Unstructured) []manifest.Key {
+	if manifest.IsWebhook(manifest.KeyOf(caller).GroupKind) {
+		caller = caller.DeepCopy()
+		caller.Object["webhooks"] = slices.DeleteFunc(manifest.List(caller.Object, "webhooks"), func(hook any) bool {
+			return manifest.Text(hook, "failurePolicy") == "Ignore"
+		})
+	}
+	return manifest.Backends(caller)
+}
