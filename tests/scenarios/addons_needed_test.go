@@ -5,9 +5,12 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"slipway/tests/lab"
 )
 
 const addonCaller = `---
@@ -74,6 +77,21 @@ func TestAddonsPruneLeavesWhatIsNeeded(t *testing.T) {
 		l.applyInVain(t, fmt.Sprintf(file, ""))
 	})
 
+	t.Run("what is needed at one remove", func(t *testing.T) {
+		l.write(t, "removed/crds/sealed.yaml", strings.ReplaceAll(addonCRD("SealedSecret", addonAnySchema), "example.org", "bitnami.com"))
+		mounting := func(name string) string {
+			return addonWorkload("Deployment", name, "", "volumes: [{name: a, secret: {secretName: "+name+"}}],")
+		}
+		const secret = "---\n{apiVersion: v1, kind: Secret, metadata: {name: %s}}\n"
+		stays := mounting("sealed") + "---\n{apiVersion: v1, kind: ServiceAccount, metadata: {name: puller}, imagePullSecrets: [{name: registry}]}\n"
+		l.apply(t, 0, file("removed", stays+fmt.Sprintf(secret+secret+secret, "registry", "kept", "unused")+
+			strings.Replace(mounting("kept"), "{name: kept}", "{name: kept, annotations: {helm.sh/resource-policy: keep}}", 1)+
+			"---\n{apiVersion: bitnami.com/v1, kind: SealedSecret, metadata: {name: sealed}}"))
+		l.apply(t, 0, file("removed", stays))
+		l.Kubectl(t, "get", "--namespace=removed", "secret/registry", "secret/kept", "sealedsecret/sealed")
+		assert.False(t, l.exists(t, "removed", "secret/unused"))
+	})
+
 	for name, c := range map[string]struct{ inChart, byPod, object string }{
 		"converted":  {inChart: addonConvertedCRD, object: "crd/flavours.example.org"},
 		"kept":       {inChart: addonCaller, object: "mutatingwebhookconfiguration/kept"},
@@ -106,6 +124,9 @@ func TestAddonsPruneLeavesWhatIsNeeded(t *testing.T) {
 		l.apply(t, 0, file("renamed", strings.Replace(addonWebhookServer, "\nmetadata: {name: webhook}", "\nmetadata: {name: successor}", 1)+goes))
 		assert.False(t, l.exists(t, "renamed", "deployment/webhook"))
 
+		relabelled := strings.NewReplacer("\nmetadata: {name: webhook}", "\nmetadata: {name: relabelled}", "app: webhook", "app: relabelled").Replace(addonWebhookServer)
+		assert.Contains(t, l.diff(t, 0, file("renamed", relabelled+goes)), "delete Deployment renamed/successor")
+
 		ignored := strings.NewReplacer("Fail", "Ignore", "{name: renamed", "{name: ignored").Replace(goes)
 		l.Kubectl(t, "create", "--filename", l.write(t, "caller.yaml", ignored))
 		l.apply(t, 0, file("renamed", ""))
@@ -113,30 +134,72 @@ func TestAddonsPruneLeavesWhatIsNeeded(t *testing.T) {
 		assert.False(t, l.exists(t, "renamed", "service/webhook"))
 	})
 
-	t.Run("an operator, until it has finalized what goes with it", func(t *testing.T) {
-		l.write(t, "finalized/crds/buckets.yaml", addonCRD("Bucket", addonAnySchema))
-		const bucket = "---\n{apiVersion: example.org/v1, kind: Bucket, metadata: {name: logs}}"
-		finalizers := func(list string) {
-			l.Kubectl(t, "patch", "bucket/logs", "--namespace=finalized", "--type=merge", "--field-manager=operator", "--patch", `{"metadata":{"finalizers":`+list+`}}`)
-		}
-		install := func() {
-			l.apply(t, 0, file("finalized", addonWorkload("Deployment", "operator", "", "")+bucket))
-			finalizers(`["example.org/empty"]`)
-		}
+	l.Kubectl(t, "apply", "--filename", l.write(t, "buckets.yaml", addonCRD("Bucket", addonAnySchema)))
+	const bucket = "---\n{apiVersion: example.org/v1, kind: Bucket, metadata: {name: logs}, spec: {secretName: key}}\n"
+	operator := addonWorkload("Deployment", "operator", "", "")
+	setFinalizers := func(t *testing.T, namespace, list string) {
+		l.Kubectl(t, "patch", "bucket/logs", "--namespace", namespace, "--type=merge", "--field-manager=operator", "--patch", `{"metadata":{"finalizers":`+list+`}}`)
+	}
+	const finalizer = `["example.org/empty"]`
 
-		install()
-		run := l.begin(t, file("finalized", ""))
+	for name, needed := range map[string]struct{ manifest, object string }{
+		"operated": {operator, "deployment/operator"},
+		"unlocked": {"---\n{apiVersion: v1, kind: Secret, metadata: {name: key}}\n", "secret/key"},
+	} {
+		install := func(t *testing.T) {
+			l.apply(t, 0, file(name, needed.manifest+bucket))
+			setFinalizers(t, name, finalizer)
+		}
+		t.Run(needed.object+", until a finalizer has run", func(t *testing.T) {
+			install(t)
+			// The successor can start only once the old pod has gone, as with a host's port.
+			successor := strings.Replace(addonWorkload("Deployment", "successor", "", ""), "template: {metadata: {", "template: {metadata: {annotations: {lab/awaits: free}, ", 1)
+			if name != "operated" {
+				successor = ""
+			}
+			run := l.begin(t, file(name, successor))
+			run.WaitForLog(t, "to be deleted before its controller")
+			assert.True(t, l.exists(t, name, needed.object))
+			setFinalizers(t, name, "null")
+			lab.Eventually(t, time.Minute, "it is pruned", func() bool { return !l.exists(t, name, needed.object) })
+			l.open(t, name, "free")
+			require.Zero(t, run.Wait(t))
+			l.applyInVain(t, file(name, successor))
+		})
+		t.Run(needed.object+", beyond the run if the finalizer is slow", func(t *testing.T) {
+			install(t)
+			l.apply(t, 0, file(name, ""), "--timeout=12s")
+			assert.Contains(t, l.applyInVain(t, file(name, "")).Stderr, "waits for the finalizers [example.org/empty]")
+			assert.True(t, l.exists(t, name, needed.object))
+			setFinalizers(t, name, "null")
+			l.apply(t, 0, file(name, ""))
+			assert.False(t, l.exists(t, name, needed.object))
+		})
+	}
+
+	t.Run("a custom resource that only the chart's upgrades have, while pre drops a workload", func(t *testing.T) {
+		l.chart(t, "upgraded", addonConfigMap("stays", "")+"{{ if .Release.IsUpgrade }}\n"+bucket+"{{ end }}")
+		const file = "addons: [{name: upgraded, namespace: upgraded, pre: %s, chart: {path: upgraded, values: {round: %d}}, prune: true}]"
+		for round := range 2 {
+			l.apply(t, 0, fmt.Sprintf(file, l.write(t, "early.yaml", operator), round))
+		}
+		setFinalizers(t, "upgraded", finalizer)
+		l.apply(t, 0, fmt.Sprintf(file, l.write(t, "early.yaml", addonConfigMap("early", "")), 2))
+		assert.True(t, l.exists(t, "upgraded", "bucket/logs"))
+		assert.False(t, l.exists(t, "upgraded", "deployment/operator"))
+	})
+
+	t.Run("an operator, until a later add-on has pruned its custom resources", func(t *testing.T) {
+		const file = "addons: [{name: operator, pre: [%s], prune: true}, {name: buckets, needs: operator, pre: [%s], prune: true}]"
+		l.apply(t, 0, fmt.Sprintf(file, l.write(t, "operator.yaml", operator), l.write(t, "bucket.yaml", bucket)))
+		setFinalizers(t, "default", finalizer)
+		run := l.begin(t, fmt.Sprintf(file, "", ""))
 		run.WaitForLog(t, "to be deleted before its controller")
-		assert.True(t, l.exists(t, "finalized", "deployment/operator"))
-		finalizers("null")
+		assert.Contains(t, run.Log(), "operator: pruning is put off, since the deletion of Bucket default/logs")
+		assert.True(t, l.exists(t, "default", "deployment/operator"))
+		setFinalizers(t, "default", "null")
 		require.Zero(t, run.Wait(t))
-		assert.False(t, l.exists(t, "finalized", "deployment/operator"))
-
-		install()
-		assert.Contains(t, l.apply(t, 0, file("finalized", ""), "--timeout=12s").Stderr, "since the deletion of Bucket finalized/logs may need it")
-		assert.Contains(t, l.applyInVain(t, file("finalized", "")).Stderr, "waits for the finalizers [example.org/empty]")
-		finalizers("null")
-		l.apply(t, 0, file("finalized", ""))
-		assert.False(t, l.exists(t, "finalized", "deployment/operator"))
+		l.apply(t, 0, fmt.Sprintf(file, "", ""))
+		assert.False(t, l.exists(t, "default", "deployment/operator"))
 	})
 }

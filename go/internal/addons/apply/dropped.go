@@ -18,12 +18,8 @@ import (
 	"slipway/internal/addons/webhook"
 )
 
-const (
-	// answerTimeout is how long a dropped webhook or APIService gets to show that it still works.
-	answerTimeout = 8 * time.Second
-	// finalizerPatience is how long one run waits for the finalizers of the custom resources that it prunes.
-	finalizerPatience = time.Minute
-)
+// answerTimeout is how long a dropped webhook or APIService gets to show that it still works.
+const answerTimeout = 8 * time.Second
 
 // record stores the inventory. Without prune, a run that changes nothing does not begin one.
 func (in *installer) record(ctx context.Context) error {
@@ -44,8 +40,8 @@ func (in *installer) pruneRivals(ctx context.Context, step plan.Step) error {
 		return source.Step == inventory.SourceOf(in.addon, step).Step && (manifest.IsWorkload(key.GroupKind) || manifest.IsWebhook(key.GroupKind))
 	})
 	if err == nil && slices.ContainsFunc(dropped, inventory.Dropped.IsPrunableWorkload) {
-		var needed bool
-		if needed, err = in.mayNeedController(ctx); needed {
+		var finalized bool
+		if finalized, err = in.finalize(ctx, step); !finalized {
 			dropped = slices.DeleteFunc(dropped, inventory.Dropped.IsPrunableWorkload)
 		}
 	}
@@ -55,39 +51,6 @@ func (in *installer) pruneRivals(ctx context.Context, step plan.Step) error {
 		}
 	}
 	return err
-}
-
-// mayNeedController reports whether a custom resource is still to be pruned that has finalizers.
-func (in *installer) mayNeedController(ctx context.Context) (bool, error) {
-	dropped, err := in.inventory.Dropped(ctx, func(key manifest.Key, _ inventory.Source) bool {
-		return !manifest.IsBuiltIn(key.Group) && !in.plan.Has(key)
-	})
-	return slices.ContainsFunc(dropped, func(object inventory.Dropped) bool { return isFinalizable(object) || object.IsFinalizing() }), err
-}
-
-func isFinalizable(object inventory.Dropped) bool { return object.Kept == "" && object.HasFinalizers() }
-
-// pruneFinalizable deletes the custom resources with finalizers, and gives their controllers time to clean up.
-func (in *installer) pruneFinalizable(ctx context.Context, dropped []inventory.Dropped) error {
-	var tasks []cluster.Task
-	for _, object := range dropped {
-		if isFinalizable(object) {
-			if err := in.prune(ctx, object); err != nil {
-				return err
-			}
-			tasks = append(tasks, in.inventory.Gone(object))
-		}
-	}
-	patience := finalizerPatience
-	if deadline, bounded := ctx.Deadline(); bounded {
-		patience = min(patience, time.Until(deadline)/2)
-	}
-	waiting, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	if err := in.await(waiting, tasks); waiting.Err() == nil {
-		return err
-	}
-	return nil // The inventory keeps the workloads until a later run finds them gone.
 }
 
 func (in *installer) prune(ctx context.Context, object inventory.Dropped) error {
@@ -101,15 +64,17 @@ func (in *installer) prune(ctx context.Context, object inventory.Dropped) error 
 
 // settleDropped prunes what is left to prune. A run that has changed something says what stays.
 func (in *installer) settleDropped(ctx context.Context) error {
-	all := func(manifest.Key, inventory.Source) bool { return true }
-	dropped, err := in.inventory.Dropped(ctx, all)
-	if err == nil && in.addon.Prune && slices.ContainsFunc(dropped, isFinalizable) && slices.ContainsFunc(dropped, inventory.Dropped.IsPrunableWorkload) {
-		if err = in.pruneFinalizable(ctx, dropped); err == nil {
-			dropped, err = in.inventory.Dropped(ctx, all)
+	if in.addon.Prune {
+		if _, err := in.finalize(ctx, plan.Post); err != nil {
+			return err
 		}
 	}
+	dropped, err := in.inventory.Dropped(ctx, func(manifest.Key, inventory.Source) bool { return true })
 	if err != nil {
 		return err
+	}
+	if i := slices.IndexFunc(dropped, func(object inventory.Dropped) bool { return object.Held }); i >= 0 && in.addon.Prune {
+		cluster.Logf(slog.LevelWarn, in.addon.Name, "pruning is put off, since %s", dropped[i].Kept)
 	}
 	for _, object := range dropped {
 		from := map[string]string{"pre": "the pre-manifests", "chart": "the chart", "post": "the post-manifests"}[object.Step]
@@ -118,9 +83,7 @@ func (in *installer) settleDropped(ctx context.Context) error {
 			if err := in.prune(ctx, object); err != nil {
 				return err
 			}
-		case object.IsFinalizing():
-			cluster.Logf(slog.LevelWarn, in.addon.Name, "%s is no longer in %s, and %s", object.Key(), from, object.Kept)
-		case !in.changed.Load():
+		case !in.changed.Load(), in.addon.Prune && (object.Held || object.IsFinalizing()):
 		case object.Kept != "":
 			in.logf("%s is no longer in %s, and stays, since %s", object.Key(), from, object.Kept)
 		default:

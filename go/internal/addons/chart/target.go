@@ -51,6 +51,9 @@ func (t Target) WithObjects(objects map[manifest.Key]*unstructured.Unstructured)
 				return object.DeepCopy().Object, nil
 			}
 		}
+		if lookup == nil {
+			return map[string]any{}, nil
+		}
 		return lookup(apiVersion, kind, namespace, name)
 	}
 	return t

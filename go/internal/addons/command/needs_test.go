@@ -92,6 +92,9 @@ func TestWhatIsReadOnlyLaterMayComeLater(t *testing.T) {
 			object("gateway.networking.k8s.io/v1", "Gateway", "site", "spec: {listeners: [{tls: {certificateRefs: [{kind: Secret, name: site-tls}]}}]}"), secret},
 		"a CronJob's volume": {
 			object("batch/v1", "CronJob", "backup", "spec: {jobTemplate: {spec: {template: {spec: {containers: [{}], volumes: [{secret: {secretName: site-tls}}]}}}}}"), secret},
+		"the class whose volumes an operator makes": {
+			object("local.storage.openshift.io/v1", "LocalVolume", "disks", "spec: {storageClassDevices: [{storageClassName: fast}]}"),
+			object("storage.k8s.io/v1", "StorageClass", "fast", "")},
 		"the class of a claim that nothing mounts": {
 			object("v1", "PersistentVolumeClaim", "data", "spec: {storageClassName: fast}"), object("storage.k8s.io/v1", "StorageClass", "fast", "")},
 	} {

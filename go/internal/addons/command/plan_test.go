@@ -303,4 +303,19 @@ func TestOfARepeatedKeyTheLastCounts(t *testing.T) {
 	code, _, stderr := run(t, "plan", "joined")
 	assert.Equal(t, 2, code)
 	assert.Contains(t, stderr, "joined.yaml:7: this object has a second kind: put a line of ---")
+
+	code, stderr = planWith(t, "{name: a, pre: late.yaml}", "", "kind: List\nitems:\n- {apiVersion: v1, kind: Secret, metadata: {name: a}, kind: Secret, metadata: {name: b}}")
+	assert.Equal(t, 2, code)
+	assert.Contains(t, stderr, "late.yaml:3: this object has a second kind")
+}
+
+func TestAChartMayHaveAnEarlierObjectOnlyIfItsLookupLeavesItOut(t *testing.T) {
+	secret := object("v1", "Secret", "login", "")
+	for template, want := range map[string]int{
+		"{{ if not (lookup `v1` `Secret` `default` `login`) }}\n" + secret + "{{ end }}": 0,
+		"{{ $old := lookup `v1` `Secret` `default` `login` }}\n" + secret:                2,
+	} {
+		code, stderr := planWith(t, "{name: a, pre: late.yaml}, {name: b, needs: a, chart: chart}", template, secret)
+		assert.Equal(t, want, code, stderr)
+	}
 }

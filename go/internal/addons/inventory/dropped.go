@@ -22,6 +22,8 @@ type Dropped struct {
 	Source
 	// Kept is why it must never be deleted for the user, if so. It completes "it stays, since".
 	Kept string
+	// Held says that it is kept only until something has no more need of a dropped server.
+	Held bool
 }
 
 // Key returns the object's identity.

@@ -31,11 +31,10 @@ func (in *Inventory) markKept(ctx context.Context, dropped []Dropped) error {
 		}
 		return err
 	}})
-	unrendered, users := in.plan.UnrenderedBeside(in.addon), in.plan.Users()
+	unrendered := in.plan.UnrenderedBeside(in.addon)
 	for i, object := range dropped {
 		owned, isOwner := owners[object.GetUID()]
 		inventory, isListed := listed[object.Key()]
-		user, isUsed := users[object.Key()]
 		switch coauthor := write.Coauthor(object.Unstructured); {
 		case object.IsFinalizing():
 			dropped[i].Kept = fmt.Sprintf("its deletion waits for the finalizers %v", object.GetFinalizers())
@@ -45,8 +44,6 @@ func (in *Inventory) markKept(ctx context.Context, dropped []Dropped) error {
 			dropped[i].Kept = "data would go with it"
 		case isOwner:
 			dropped[i].Kept = fmt.Sprintf("%s would go with it", owned)
-		case isUsed:
-			dropped[i].Kept = fmt.Sprintf("%s still names it", user)
 		case object.Key().GroupKind == manifest.ServiceAccount && object.GetName() == "default":
 			dropped[i].Kept = "its pods' tokens would stop working"
 		case object.Release == "" && coauthor != "":
@@ -57,7 +54,42 @@ func (in *Inventory) markKept(ctx context.Context, dropped []Dropped) error {
 			dropped[i].Kept = fmt.Sprintf("the chart of %s may have it, and cannot be rendered yet", unrendered.Name)
 		}
 	}
+	in.markUsed(dropped)
 	return err
+}
+
+// markUsed keeps what the file's objects name, and then what the kept ones do.
+func (in *Inventory) markUsed(dropped []Dropped) {
+	users := in.plan.Users()
+	for again := true; again; {
+		again = false
+		for i, object := range dropped {
+			if object.Kept == "" {
+				dropped[i].Kept = in.use(object, users)
+			}
+			if dropped[i].Kept == "" {
+				continue
+			}
+			for _, used := range (&manifest.Object{Unstructured: object.Unstructured}).Uses(in.addon.Namespace) {
+				if _, known := users[used]; !known {
+					users[used], again = object.Key(), true
+				}
+			}
+		}
+	}
+}
+
+// use says who needs an object, or the Secret that would go with it. A Certificate leaves its Secret behind.
+func (in *Inventory) use(object Dropped, users map[manifest.Key]manifest.Key) string {
+	if user, isUsed := users[object.Key()]; isUsed {
+		return fmt.Sprintf("%s still names it", user)
+	}
+	for _, secret := range (&manifest.Object{Unstructured: object.Unstructured}).Produces() {
+		if user, isUsed := users[secret]; isUsed && object.GetKind() != "Certificate" && !in.plan.Provides(secret) {
+			return fmt.Sprintf("%s still names its %s", user, secret)
+		}
+	}
+	return ""
 }
 
 // preciousOwners returns the objects whose deletion the garbage collector would carry on to a precious

@@ -23,8 +23,8 @@ func (d Dropped) IsPrunableWorkload() bool {
 func (in *Inventory) markServers(ctx context.Context, dropped []Dropped) error {
 	why, err := in.needOfServers(ctx, dropped)
 	for i, object := range dropped {
-		if object.Kept == "" && !slices.Contains(callerKinds, object.Key().GroupKind) && !object.HasFinalizers() {
-			dropped[i].Kept = why
+		if why != "" && object.Kept == "" && !slices.Contains(callerKinds, object.Key().GroupKind) && !object.HasFinalizers() {
+			dropped[i].Kept, dropped[i].Held = why, true
 		}
 	}
 	return err
@@ -32,12 +32,14 @@ func (in *Inventory) markServers(ctx context.Context, dropped []Dropped) error {
 
 // needOfServers says what waits for the dropped workloads or Services, or returns "".
 func (in *Inventory) needOfServers(ctx context.Context, dropped []Dropped) (string, error) {
-	if i := slices.IndexFunc(dropped, Dropped.IsFinalizing); i >= 0 && slices.ContainsFunc(dropped, Dropped.IsPrunableWorkload) {
-		return fmt.Sprintf("the deletion of %s may need it", dropped[i].Key()), nil
+	losesPods := slices.ContainsFunc(dropped, Dropped.IsPrunableWorkload)
+	if losesPods {
+		if key, err := in.toBeFinalized(ctx, dropped); key != nil || err != nil {
+			return fmt.Sprintf("the deletion of %s may need its controller", key), err
+		}
 	}
-	if !slices.ContainsFunc(dropped, func(object Dropped) bool {
-		return object.IsPrunableWorkload() || object.Kept == "" && object.Key().GroupKind == manifest.Service
-	}) {
+	isService := func(object Dropped) bool { return object.Kept == "" && object.Key().GroupKind == manifest.Service }
+	if !losesPods && !slices.ContainsFunc(dropped, isService) {
 		return "", nil
 	}
 	callers, err := in.stayingCallers(ctx)
@@ -46,13 +48,12 @@ func (in *Inventory) needOfServers(ctx context.Context, dropped []Dropped) (stri
 	}
 	for _, caller := range callers {
 		for _, key := range requiredBackends(caller) {
-			var service *unstructured.Unstructured
-			err := cluster.Await(ctx, in.addon.Name, cluster.Task{Object: key, Goal: "to be read", Try: func(ctx context.Context) (err error) {
-				service, err = in.get(ctx, key)
-				return err
-			}})
+			service, err := in.read(ctx, key)
 			if err != nil {
 				return "", err
+			}
+			if stated := in.stated(key); stated != nil {
+				service = stated
 			}
 			if service != nil && in.wouldLose(service, dropped) {
 				return fmt.Sprintf("%s still calls %s, and would block requests without its server", manifest.KeyOf(caller), key), nil
@@ -60,6 +61,49 @@ func (in *Inventory) needOfServers(ctx context.Context, dropped []Dropped) (stri
 		}
 	}
 	return "", nil
+}
+
+// toBeFinalized returns a custom resource with finalizers that the add-on is deleting, or that a later one will.
+// The later ones count only if this one has no workload left, which could be waiting for a dropped one to go.
+func (in *Inventory) toBeFinalized(ctx context.Context, dropped []Dropped) (*manifest.Key, error) {
+	if i := slices.IndexFunc(dropped, Dropped.IsFinalizing); i >= 0 {
+		return new(dropped[i].Key()), nil
+	}
+	if in.addon.RunsPods() {
+		return nil, nil
+	}
+	for _, addon := range in.plan.PruningDependants(in.addon) {
+		later, err := Read(ctx, in.client, in.plan, addon)
+		if err != nil {
+			return nil, err
+		}
+		for _, key := range later.sortedKeys() {
+			if manifest.IsBuiltIn(key.Group) || !later.hasDropped(key) {
+				continue
+			}
+			if live, err := in.read(ctx, key); err != nil || live != nil && len(live.GetFinalizers()) > 0 {
+				return &key, err
+			}
+		}
+	}
+	return nil, nil
+}
+
+// read is get, tried again after a passing error.
+func (in *Inventory) read(ctx context.Context, key manifest.Key) (live *unstructured.Unstructured, err error) {
+	err = cluster.Await(ctx, in.addon.Name, cluster.Task{Object: key, Goal: "to be read", Try: func(ctx context.Context) (err error) {
+		live, err = in.get(ctx, key)
+		return err
+	}})
+	return live, err
+}
+
+// stated returns the add-on's manifest of an object, if any. In a diff, the cluster still has the old one.
+func (in *Inventory) stated(key manifest.Key) *unstructured.Unstructured {
+	if owner := in.plan.Owner(key); owner != nil && owner.Addon == in.addon {
+		return owner.Unstructured
+	}
+	return nil
 }
 
 // wouldLose reports whether pruning would take a Service, or the last of the file's workloads behind it.
@@ -87,9 +131,8 @@ func (in *Inventory) stayingCallers(ctx context.Context) (staying []*unstructure
 		if slices.ContainsFunc(dropped, isPruned) || slices.ContainsFunc(live.GetOwnerReferences(), in.prunesOwner) {
 			continue
 		}
-		// The add-on's own is about to call what its manifest says.
-		if stated := in.plan.Owner(manifest.KeyOf(live)); stated != nil && stated.Addon == in.addon && len(manifest.Backends(stated.Unstructured)) > 0 {
-			live = stated.Unstructured
+		if stated := in.stated(manifest.KeyOf(live)); stated != nil && len(manifest.Backends(stated)) > 0 {
+			live = stated
 		}
 		staying = append(staying, live)
 	}

@@ -158,7 +158,7 @@ func (s *scanner) claim(claim any, path []string) {
 }
 
 // ownStorage matches the paths at which operators take the class of the claims that they make.
-var ownStorage = regexp.MustCompile(`(?i)(storage|volumeclaim|persisten).*\.storageClass(Name)?$`)
+var ownStorage = regexp.MustCompile(`(?i)(storage\.|volumeclaim|persisten).*\bstorageClass(Name)?$`)
 
 func (s *scanner) storageClasses(value any, path []string) {
 	switch value := value.(type) {

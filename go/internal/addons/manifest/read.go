@@ -95,13 +95,19 @@ func fromDocument(document source.Node) ([]*Object, error) {
 
 // checkSingle refuses two objects that have run together, of which kubectl would apply a mixture.
 func checkSingle(document source.Node) error {
-	kinds := 0
-	for key := range document.Fields() {
-		if name, _ := key.Text(); name == "kind" {
-			kinds++
-		}
-		if kinds > 1 {
-			return key.Errorf("this object has a second kind: put a line of --- between two objects")
+	objects := []source.Node{document}
+	if items, found := document.Field("items"); found && items.IsList() {
+		objects = append(objects, items.Items()...)
+	}
+	for _, object := range objects {
+		kinds := 0
+		for key := range object.Fields() {
+			if name, _ := key.Text(); name == "kind" && object.IsMap() {
+				kinds++
+			}
+			if kinds > 1 {
+				return key.Errorf("this object has a second kind: put a line of --- between two objects, or a dash before each item of a List")
+			}
 		}
 	}
 	return nil

@@ -46,6 +46,11 @@ func (o *Object) Uses(namespace string) (keys []Key) {
 			keys = append(keys, reference.Key)
 		}
 	}
+	if o.Key().GroupKind == ServiceAccount {
+		for _, secret := range List(o.Object, "imagePullSecrets") {
+			keys = append(keys, Key{Secret, cmp.Or(o.GetNamespace(), namespace), Text(secret, "name")})
+		}
+	}
 	return keys
 }
 

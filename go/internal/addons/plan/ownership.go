@@ -2,16 +2,20 @@ package plan
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"reflect"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"slipway/internal/addons/chart"
 	"slipway/internal/addons/manifest"
 )
 
 // index gives each object its namespace, and finds the objects and releases that have two owners.
-func (p *Plan) index() error {
+func (p *Plan) index(ctx context.Context, target chart.Target) error {
 	for object := range p.all {
 		if object.Key().GroupKind == manifest.CRD {
 			defined := manifest.Define(object.Object.Object)
@@ -31,7 +35,7 @@ func (p *Plan) index() error {
 		case first.Addon == object.Addon && first.Step.InChart() && object.Step.InChart():
 			// Of two subcharts with one CRD, Helm takes the first.
 			needless[object.Object] = first.Step == CRDs && object.Step == CRDs
-		case first.By(object.Addon, object.Step) && first.Addon != object.Addon && p.looksUpFirst(object):
+		case first.By(object.Addon, object.Step) && first.Addon != object.Addon && p.yields(ctx, target, object, first):
 			needless[object.Object] = true
 		case !canShare(first, object):
 			problems = append(problems, ownedTwice(first, object))
@@ -65,10 +69,18 @@ func (p *Plan) index() error {
 	return errors.Join(problems...)
 }
 
-// looksUpFirst reports whether a chart has rendered an object after looking for it. In its turn it will find it.
-func (p *Plan) looksUpFirst(object *Placed) bool {
-	return object.Step.InChart() && object.Step != CRDs &&
-		slices.ContainsFunc(object.Addon.lookups, func(key manifest.Key) bool { return p.Place(key, object.Addon) == object.Key() })
+// yields reports whether a chart leaves an object out once it finds another's by lookup, as it will in its turn.
+func (p *Plan) yields(ctx context.Context, target chart.Target, object, first *Placed) bool {
+	addon, key := object.Addon, object.Key()
+	isAsked := slices.ContainsFunc(addon.lookups, func(asked manifest.Key) bool { return p.Place(asked, addon) == key })
+	if !isAsked || !object.Step.InChart() || object.Step == CRDs {
+		return false
+	}
+	target = target.With(addon.EarlierAPIs()).WithObjects(map[manifest.Key]*unstructured.Unstructured{key: first.Unstructured})
+	rendered, err := addon.Release.Render(ctx, target, chart.FirstInstall)
+	return err == nil && !slices.ContainsFunc(slices.Concat(rendered.PreHooks, rendered.Templates, rendered.PostHooks), func(other *manifest.Object) bool {
+		return p.Place(other.Key(), addon) == key
+	})
 }
 
 // shareReleases tells each add-on of the releases whose objects are known. None of those still has an object

@@ -138,7 +138,7 @@ func (d *Draft) check(ctx context.Context, target chart.Target, mayNotRender boo
 	if err := p.read(ctx, target, mayNotRender); err != nil {
 		return nil, errors.Join(d.timeouts, err)
 	}
-	if err := errors.Join(d.timeouts, p.index(), p.checkDefinitions(target.APIs), p.checkReferences(), p.checkConditions()); err != nil {
+	if err := errors.Join(d.timeouts, p.index(ctx, target), p.checkDefinitions(target.APIs), p.checkReferences(), p.checkConditions()); err != nil {
 		return nil, err
 	}
 	p.shareReleases()

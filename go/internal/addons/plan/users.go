@@ -27,3 +27,20 @@ func (p *Plan) Serves(service *unstructured.Unstructured) bool {
 		return object.Key().GroupKind != manifest.Job && manifest.Serves(object.Unstructured, service)
 	})
 }
+
+// Provides reports whether the file has a Secret, or an object that it is made from.
+func (p *Plan) Provides(secret manifest.Key) bool {
+	return p.Has(secret) || slices.ContainsFunc(slices.Collect(p.all), func(object *Placed) bool { return slices.Contains(object.Produces(), secret) })
+}
+
+// PruningDependants returns the add-ons with prune that need one, at any remove.
+func (p *Plan) PruningDependants(addon *Addon) []*Addon {
+	return slices.DeleteFunc(slices.Clone(p.everything), func(other *Addon) bool { return !other.Prune || !other.ancestors[addon] })
+}
+
+// RunsPods reports whether an add-on has a workload, or may have one.
+func (a *Addon) RunsPods() bool {
+	return a.Unrendered || slices.ContainsFunc(slices.Concat(a.Steps[Pre], a.Steps[Templates], a.Steps[Post]), func(object *manifest.Object) bool {
+		return manifest.IsWorkload(object.Key().GroupKind)
+	})
+}

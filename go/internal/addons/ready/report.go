@@ -68,7 +68,7 @@ func judgeReport(live *unstructured.Unstructured) error {
 	}
 	status := live.Object["status"]
 	if manifest.Field(status, "ready") == false {
-		return cluster.NotYet("its status has ready: false")
+		return cluster.NotYetf("its status has ready: false; if that is meant, add %s/%s to notNeeded", live.GetKind(), live.GetName())
 	}
 	for _, field := range []string{"phase", "state"} {
 		word := manifest.Text(status, field)
