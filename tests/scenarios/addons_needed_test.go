@@ -83,12 +83,15 @@ func TestAddonsPruneLeavesWhatIsNeeded(t *testing.T) {
 			return addonWorkload("Deployment", name, "", "volumes: [{name: a, secret: {secretName: "+name+"}}],")
 		}
 		const secret = "---\n{apiVersion: v1, kind: Secret, metadata: {name: %s}}\n"
+		const sealed = "---\n{apiVersion: bitnami.com/v1, kind: SealedSecret, metadata: {name: %s, finalizers: [example.org/unseal]}}\n"
 		stays := mounting("sealed") + "---\n{apiVersion: v1, kind: ServiceAccount, metadata: {name: puller}, imagePullSecrets: [{name: registry}]}\n"
 		l.apply(t, 0, file("removed", stays+fmt.Sprintf(secret+secret+secret, "registry", "kept", "unused")+
 			strings.Replace(mounting("kept"), "{name: kept}", "{name: kept, annotations: {helm.sh/resource-policy: keep}}", 1)+
-			"---\n{apiVersion: bitnami.com/v1, kind: SealedSecret, metadata: {name: sealed}}"))
+			fmt.Sprintf(sealed+sealed, "sealed", "kept")))
 		l.apply(t, 0, file("removed", stays))
-		l.Kubectl(t, "get", "--namespace=removed", "secret/registry", "secret/kept", "sealedsecret/sealed")
+		for _, object := range []string{"secret/registry", "secret/kept", "sealedsecret/sealed", "sealedsecret/kept"} {
+			assert.True(t, l.exists(t, "removed", object), object)
+		}
 		assert.False(t, l.exists(t, "removed", "secret/unused"))
 	})
 
@@ -152,19 +155,14 @@ func TestAddonsPruneLeavesWhatIsNeeded(t *testing.T) {
 		}
 		t.Run(needed.object+", until a finalizer has run", func(t *testing.T) {
 			install(t)
-			// The successor can start only once the old pod has gone, as with a host's port.
-			successor := strings.Replace(addonWorkload("Deployment", "successor", "", ""), "template: {metadata: {", "template: {metadata: {annotations: {lab/awaits: free}, ", 1)
-			if name != "operated" {
-				successor = ""
-			}
-			run := l.begin(t, file(name, successor))
+			other := addonWorkload("Deployment", "other", "", "")
+			run := l.begin(t, file(name, other))
 			run.WaitForLog(t, "to be deleted before its controller")
 			assert.True(t, l.exists(t, name, needed.object))
 			setFinalizers(t, name, "null")
-			lab.Eventually(t, time.Minute, "it is pruned", func() bool { return !l.exists(t, name, needed.object) })
-			l.open(t, name, "free")
 			require.Zero(t, run.Wait(t))
-			l.applyInVain(t, file(name, successor))
+			assert.False(t, l.exists(t, name, needed.object))
+			l.applyInVain(t, file(name, other))
 		})
 		t.Run(needed.object+", beyond the run if the finalizer is slow", func(t *testing.T) {
 			install(t)
@@ -176,6 +174,35 @@ func TestAddonsPruneLeavesWhatIsNeeded(t *testing.T) {
 			assert.False(t, l.exists(t, name, needed.object))
 		})
 	}
+
+	t.Run("a custom resource while the add-on is not usable, but not an operator in its successor's way", func(t *testing.T) {
+		l.apply(t, 0, file("blocked", operator+bucket))
+		setFinalizers(t, "blocked", finalizer)
+		// It can start only once the old pod has gone, as with a host's port.
+		successor := strings.Replace(addonWorkload("Deployment", "successor", "", ""), "template: {metadata: {", "template: {metadata: {annotations: {lab/awaits: free}, ", 1)
+		assert.Contains(t, l.apply(t, 1, file("blocked", successor), "--timeout=12s").Stderr, "may be in the others' way")
+		assert.False(t, l.exists(t, "blocked", "deployment/operator"))
+		assert.True(t, l.exists(t, "blocked", "bucket/logs"))
+	})
+
+	t.Run("but not a custom resource that a finalizer waits for", func(t *testing.T) {
+		l.apply(t, 0, file("used", operator+bucket+strings.Replace(bucket, "logs", "user", 1)))
+		setFinalizers(t, "used", finalizer)
+		run := l.begin(t, file("used", ""))
+		lab.Eventually(t, time.Minute, "its user is pruned", func() bool { return !l.exists(t, "used", "bucket/user") })
+		setFinalizers(t, "used", "null")
+		require.Zero(t, run.Wait(t))
+		assert.False(t, l.exists(t, "used", "deployment/operator"))
+	})
+
+	t.Run("nor an operator for a later add-on's custom resource that stays", func(t *testing.T) {
+		const file = "addons: [{name: idle, namespace: idle, pre: [%s], prune: true}, {name: archive, namespace: idle, needs: idle, pre: [%s], prune: true}]"
+		kept := strings.Replace(bucket, "logs", "logs, annotations: {helm.sh/resource-policy: keep}", 1)
+		l.apply(t, 0, fmt.Sprintf(file, l.write(t, "operator.yaml", operator), l.write(t, "bucket.yaml", kept)))
+		setFinalizers(t, "idle", finalizer)
+		l.apply(t, 0, fmt.Sprintf(file, "", ""))
+		assert.False(t, l.exists(t, "idle", "deployment/operator"))
+	})
 
 	t.Run("a custom resource that only the chart's upgrades have, while pre drops a workload", func(t *testing.T) {
 		l.chart(t, "upgraded", addonConfigMap("stays", "")+"{{ if .Release.IsUpgrade }}\n"+bucket+"{{ end }}")

@@ -31,7 +31,7 @@ func (in *installer) record(ctx context.Context) error {
 
 // pruneRivals deletes what a step has dropped that could keep its successor from starting: a pod holds
 // ports and volumes, and a webhook may have lost its server. The rest is kept until the add-on is usable.
-func (in *installer) pruneRivals(ctx context.Context, step plan.Step) error {
+func (in *installer) pruneRivals(ctx context.Context, step plan.Step, applied []*unstructured.Unstructured) error {
 	// What an unrendered chart has taken from pre is not known yet.
 	if !in.addon.Prune || step == plan.Pre && in.addon.Unrendered {
 		return nil
@@ -40,8 +40,8 @@ func (in *installer) pruneRivals(ctx context.Context, step plan.Step) error {
 		return source.Step == inventory.SourceOf(in.addon, step).Step && (manifest.IsWorkload(key.GroupKind) || manifest.IsWebhook(key.GroupKind))
 	})
 	if err == nil && slices.ContainsFunc(dropped, inventory.Dropped.IsPrunableWorkload) {
-		var finalized bool
-		if finalized, err = in.finalize(ctx, step); !finalized {
+		var spared bool
+		if spared, err = in.sparesControllers(ctx, applied); spared {
 			dropped = slices.DeleteFunc(dropped, inventory.Dropped.IsPrunableWorkload)
 		}
 	}
@@ -62,14 +62,26 @@ func (in *installer) prune(ctx context.Context, object inventory.Dropped) error 
 	return err
 }
 
+// remaining returns what is dropped. With prune, that is once the custom resources with finalizers have had their turn.
+func (in *installer) remaining(ctx context.Context) ([]inventory.Dropped, error) {
+	all := func(manifest.Key, inventory.Source) bool { return true }
+	dropped, err := in.inventory.Dropped(ctx, all)
+	if err != nil || !in.addon.Prune {
+		return dropped, err
+	}
+	pruned, err := in.finalize(ctx, dropped)
+	if pruned && err == nil {
+		dropped, err = in.inventory.Dropped(ctx, all)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return dropped, in.inventory.HoldControllers(ctx, dropped)
+}
+
 // settleDropped prunes what is left to prune. A run that has changed something says what stays.
 func (in *installer) settleDropped(ctx context.Context) error {
-	if in.addon.Prune {
-		if _, err := in.finalize(ctx, plan.Post); err != nil {
-			return err
-		}
-	}
-	dropped, err := in.inventory.Dropped(ctx, func(manifest.Key, inventory.Source) bool { return true })
+	dropped, err := in.remaining(ctx)
 	if err != nil {
 		return err
 	}
@@ -83,7 +95,9 @@ func (in *installer) settleDropped(ctx context.Context) error {
 			if err := in.prune(ctx, object); err != nil {
 				return err
 			}
-		case !in.changed.Load(), in.addon.Prune && (object.Held || object.IsFinalizing()):
+		case in.addon.Prune && object.IsFinalizing():
+			cluster.Logf(slog.LevelWarn, in.addon.Name, "%s is still there, since %s", object.Key(), object.Kept)
+		case !in.changed.Load(), in.addon.Prune && object.Held:
 		case object.Kept != "":
 			in.logf("%s is no longer in %s, and stays, since %s", object.Key(), from, object.Kept)
 		default:

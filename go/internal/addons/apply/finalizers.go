@@ -6,28 +6,39 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"slipway/internal/addons/cluster"
 	"slipway/internal/addons/inventory"
 	"slipway/internal/addons/manifest"
-	"slipway/internal/addons/plan"
+	"slipway/internal/addons/ready"
 )
 
-// finalizerPatience is how long a run waits for the finalizers of the custom resources that it prunes.
+// finalizerPatience is how long a run waits for the finalizers of what it prunes, or for their sake.
 const finalizerPatience = time.Minute
 
-// finalize prunes the custom resources with finalizers, while all that their controllers need is still there.
-// It follows a step, and reports whether they are gone.
-func (in *installer) finalize(ctx context.Context, step plan.Step) (bool, error) {
-	isCustom := func(key manifest.Key, _ inventory.Source) bool {
-		return !manifest.IsBuiltIn(key.Group) && !in.plan.Has(key)
-	}
-	dropped, err := in.inventory.Dropped(ctx, isCustom)
-	if err != nil {
+// sparesControllers reports whether a step's dropped workloads should stay for a finalizer. They do unless
+// the step's own do not roll out beside them.
+func (in *installer) sparesControllers(ctx context.Context, applied []*unstructured.Unstructured) (bool, error) {
+	key, err := in.inventory.ToBeFinalized(ctx)
+	if key == nil {
 		return false, err
 	}
-	due := slices.DeleteFunc(slices.Clone(dropped), func(object inventory.Dropped) bool { return object.Kept != "" || !object.HasFinalizers() })
-	// What the chart has is known only in its turn: an upgrade may render more than the plan did.
-	if step == plan.Pre && in.addon.Chart != nil && slices.ContainsFunc(due, func(object inventory.Dropped) bool { return object.Release != "" }) {
+	successors := slices.DeleteFunc(slices.Clone(applied), func(object *unstructured.Unstructured) bool { return manifest.KeyOf(object).Group != "apps" })
+	rolledOut, err := in.awaitPatiently(ctx, ready.Status(in.client, successors))
+	if !rolledOut && err == nil {
+		cluster.Logf(slog.LevelWarn, in.addon.Name, "the dropped workloads may be in the others' way, so they go now, although the deletion of %s may need them", key)
+	}
+	return rolledOut, err
+}
+
+// finalize prunes the custom resources if any has finalizers, while all that their controllers need is
+// still there. The others go too, since a finalizer may wait for them. It reports whether it pruned any.
+func (in *installer) finalize(ctx context.Context, dropped []inventory.Dropped) (bool, error) {
+	due := slices.DeleteFunc(slices.Clone(dropped), func(object inventory.Dropped) bool {
+		return object.Kept != "" || !manifest.IsCustom(object.Unstructured)
+	})
+	if !slices.ContainsFunc(due, inventory.Dropped.HasFinalizers) {
 		return false, nil
 	}
 	var tasks []cluster.Task
@@ -37,32 +48,21 @@ func (in *installer) finalize(ctx context.Context, step plan.Step) (bool, error)
 		}
 		tasks = append(tasks, in.inventory.Gone(object))
 	}
-	if len(tasks) > 0 {
-		if err := in.awaitPatiently(ctx, tasks); err != nil {
-			return false, err
-		}
-		dropped, err = in.inventory.Dropped(ctx, isCustom)
-	}
-	gone := err == nil
-	for _, object := range dropped {
-		if object.IsFinalizing() {
-			cluster.Logf(slog.LevelWarn, in.addon.Name, "%s is still there, since %s", object.Key(), object.Kept)
-			gone = false
-		}
-	}
-	return gone, err
+	_, err := in.awaitPatiently(ctx, tasks)
+	return true, err
 }
 
-// awaitPatiently takes at most half of the time left, and does not fail for the lack of more.
-func (in *installer) awaitPatiently(ctx context.Context, tasks []cluster.Task) error {
+// awaitPatiently takes at most half of the time left, and reports whether that was enough.
+func (in *installer) awaitPatiently(ctx context.Context, tasks []cluster.Task) (bool, error) {
 	patience := finalizerPatience
 	if deadline, bounded := ctx.Deadline(); bounded {
 		patience = min(patience, time.Until(deadline)/2)
 	}
 	waiting, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if err := in.await(waiting, tasks); waiting.Err() == nil {
-		return err
+	err := in.await(waiting, tasks)
+	if err != nil && waiting.Err() != nil && ctx.Err() == nil {
+		return false, nil
 	}
-	return nil
+	return err == nil, err
 }

@@ -154,7 +154,7 @@ func (in *installer) released(ctx context.Context, outcome release.Outcome) erro
 	if err := in.record(ctx); err != nil {
 		return err
 	}
-	return in.pruneRivals(ctx, plan.Templates)
+	return in.pruneRivals(ctx, plan.Templates, outcome.Objects)
 }
 
 // needs is false for a custom resource that notNeeded lists.

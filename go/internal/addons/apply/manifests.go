@@ -47,5 +47,5 @@ func (in *installer) manifests(ctx context.Context, step plan.Step) error {
 	if err := in.record(ctx); err != nil {
 		return err
 	}
-	return in.pruneRivals(ctx, step)
+	return in.pruneRivals(ctx, step, manifest.Contents(objects))
 }

@@ -22,20 +22,12 @@ type Dropped struct {
 	Source
 	// Kept is why it must never be deleted for the user, if so. It completes "it stays, since".
 	Kept string
-	// Held says that it is kept only until something has no more need of a dropped server.
+	// Held says that it is kept only while a dropped server is needed.
 	Held bool
 }
 
 // Key returns the object's identity.
 func (d Dropped) Key() manifest.Key { return manifest.KeyOf(d.Unstructured) }
-
-// HasFinalizers is true of a custom resource whose deletion needs its controller.
-func (d Dropped) HasFinalizers() bool {
-	return manifest.IsCustom(d.Unstructured) && len(d.GetFinalizers()) > 0
-}
-
-// IsFinalizing is true of one whose deletion has begun.
-func (d Dropped) IsFinalizing() bool { return d.HasFinalizers() && d.GetDeletionTimestamp() != nil }
 
 // Dropped looks up those of the dropped objects that are chosen. It forgets any that is gone, or has
 // become someone else's.
@@ -128,15 +120,4 @@ func (in *Inventory) Delete(ctx context.Context, object Dropped) error {
 		delete(in.entries, in.plan.Place(object.Key(), in.addon))
 	}
 	return err
-}
-
-// Gone returns the task that waits for the end of an object's deletion.
-func (in *Inventory) Gone(object Dropped) cluster.Task {
-	return cluster.Task{Object: object.Key(), Goal: "to be deleted before its controller", Try: func(ctx context.Context) error {
-		live, err := in.get(ctx, object.Key())
-		if live != nil && live.GetUID() == object.GetUID() {
-			return cluster.NotYetf("it has the finalizers %v", live.GetFinalizers())
-		}
-		return err
-	}}
 }

@@ -18,7 +18,7 @@ func (d Dropped) IsPrunableWorkload() bool {
 	return d.Kept == "" && manifest.IsWorkload(d.Key().GroupKind)
 }
 
-// markServers keeps what is dropped while something waits for its pods. Which roles and settings those use
+// markServers keeps what is dropped while the API server must call it. Which roles and settings those use
 // cannot be told, so only webhooks, APIServices and custom resources with finalizers still go.
 func (in *Inventory) markServers(ctx context.Context, dropped []Dropped) error {
 	why, err := in.needOfServers(ctx, dropped)
@@ -30,16 +30,12 @@ func (in *Inventory) markServers(ctx context.Context, dropped []Dropped) error {
 	return err
 }
 
-// needOfServers says what waits for the dropped workloads or Services, or returns "".
+// needOfServers says what calls the dropped workloads or Services, or returns "".
 func (in *Inventory) needOfServers(ctx context.Context, dropped []Dropped) (string, error) {
-	losesPods := slices.ContainsFunc(dropped, Dropped.IsPrunableWorkload)
-	if losesPods {
-		if key, err := in.toBeFinalized(ctx, dropped); key != nil || err != nil {
-			return fmt.Sprintf("the deletion of %s may need its controller", key), err
-		}
+	isServer := func(object Dropped) bool {
+		return object.IsPrunableWorkload() || object.Kept == "" && object.Key().GroupKind == manifest.Service
 	}
-	isService := func(object Dropped) bool { return object.Kept == "" && object.Key().GroupKind == manifest.Service }
-	if !losesPods && !slices.ContainsFunc(dropped, isService) {
+	if !slices.ContainsFunc(dropped, isServer) {
 		return "", nil
 	}
 	callers, err := in.stayingCallers(ctx)
@@ -61,32 +57,6 @@ func (in *Inventory) needOfServers(ctx context.Context, dropped []Dropped) (stri
 		}
 	}
 	return "", nil
-}
-
-// toBeFinalized returns a custom resource with finalizers that the add-on is deleting, or that a later one will.
-// The later ones count only if this one has no workload left, which could be waiting for a dropped one to go.
-func (in *Inventory) toBeFinalized(ctx context.Context, dropped []Dropped) (*manifest.Key, error) {
-	if i := slices.IndexFunc(dropped, Dropped.IsFinalizing); i >= 0 {
-		return new(dropped[i].Key()), nil
-	}
-	if in.addon.RunsPods() {
-		return nil, nil
-	}
-	for _, addon := range in.plan.PruningDependants(in.addon) {
-		later, err := Read(ctx, in.client, in.plan, addon)
-		if err != nil {
-			return nil, err
-		}
-		for _, key := range later.sortedKeys() {
-			if manifest.IsBuiltIn(key.Group) || !later.hasDropped(key) {
-				continue
-			}
-			if live, err := in.read(ctx, key); err != nil || live != nil && len(live.GetFinalizers()) > 0 {
-				return &key, err
-			}
-		}
-	}
-	return nil, nil
 }
 
 // read is get, tried again after a passing error.

@@ -37,10 +37,3 @@ func (p *Plan) Provides(secret manifest.Key) bool {
 func (p *Plan) PruningDependants(addon *Addon) []*Addon {
 	return slices.DeleteFunc(slices.Clone(p.everything), func(other *Addon) bool { return !other.Prune || !other.ancestors[addon] })
 }
-
-// RunsPods reports whether an add-on has a workload, or may have one.
-func (a *Addon) RunsPods() bool {
-	return a.Unrendered || slices.ContainsFunc(slices.Concat(a.Steps[Pre], a.Steps[Templates], a.Steps[Post]), func(object *manifest.Object) bool {
-		return manifest.IsWorkload(object.Key().GroupKind)
-	})
-}
