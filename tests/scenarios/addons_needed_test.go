@@ -120,6 +120,16 @@ func TestAddonsPruneLeavesWhatIsNeeded(t *testing.T) {
 		})
 	}
 
+	t.Run("the server of a caller whose owner is dropped, and kept", func(t *testing.T) {
+		const role = "---\n{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: owned, annotations: {helm.sh/resource-policy: keep}}}"
+		l.apply(t, 0, file("owned", addonWebhookServer+role))
+		owner := "ownerReferences: [{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, name: owned, uid: " + l.field(t, "", "clusterrole/owned", ".metadata.uid") + "}]"
+		registered := strings.Replace(caller("owned", addonCaller), "annotations: {helm.sh/resource-policy: keep}", owner, 1)
+		l.Kubectl(t, "create", "--field-manager=kyverno", "--filename", l.write(t, "caller.yaml", registered))
+		assert.Contains(t, l.apply(t, 0, file("owned", "")).Stderr, "still calls Service owned/webhook")
+		assert.True(t, l.exists(t, "owned", "deployment/webhook"))
+	})
+
 	t.Run("but not a server that has a successor, or whose caller goes or can do without", func(t *testing.T) {
 		serveAddonWebhook(t, "renamed", l.CA)
 		goes := strings.Replace(caller("renamed", addonCaller), "helm.sh/resource-policy: keep", "", 1)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -98,7 +97,7 @@ func (in *Inventory) stayingCallers(ctx context.Context) (staying []*unstructure
 		isPruned := func(object Dropped) bool {
 			return object.GetUID() == live.GetUID() && object.Kept == "" && object.Step != ""
 		}
-		if slices.ContainsFunc(dropped, isPruned) || slices.ContainsFunc(live.GetOwnerReferences(), in.prunesOwner) {
+		if slices.ContainsFunc(dropped, isPruned) {
 			continue
 		}
 		if stated := in.stated(manifest.KeyOf(live)); stated != nil && len(manifest.Backends(stated)) > 0 {
@@ -107,12 +106,6 @@ func (in *Inventory) stayingCallers(ctx context.Context) (staying []*unstructure
 		staying = append(staying, live)
 	}
 	return staying, err
-}
-
-// prunesOwner is true of an owner that takes a caller with it, as the ClusterRole of a pod that registers its own webhook.
-func (in *Inventory) prunesOwner(owner metav1.OwnerReference) bool {
-	kind := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind()
-	return !slices.Contains(precious, kind) && in.hasDropped(manifest.Key{GroupKind: kind, Name: owner.Name})
 }
 
 // requiredBackends leaves out the Services of webhooks whose failures are ignored.
