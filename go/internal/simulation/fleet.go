@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"slipway/internal/daemon/agent"
 	"slipway/internal/fleet/desk"
 	"slipway/internal/fleet/member"
 	"slipway/internal/fleet/reboot"
@@ -204,7 +205,7 @@ func (w *World) wasAsked(node *corev1.Node) {
 	for _, m := range w.machines {
 		if m.Name == node.Name && request != nil && request.Word != member.Report {
 			if m.askedIn = request.BootID; request.Word == member.PowerOff {
-				m.inPlaceUntil = time.Now().Add(2 * DrainTimeout)
+				m.inPlaceUntil = time.Now().Add(member.RequestLife + agent.PowerOffDelay)
 			}
 		}
 	}

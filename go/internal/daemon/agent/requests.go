@@ -16,10 +16,12 @@ import (
 const (
 	// downLife is how long a cordon waits for its power-off. Control planes get theirs only once the workers are off.
 	downLife = 30 * time.Minute
-	// powerOffDelay lets the answer be published, and the other control planes be asked, before the API server goes.
-	powerOffDelay = 3 * time.Second
+	// PowerOffDelay lets the answer be published, and the other control planes be asked, before the API server goes.
+	PowerOffDelay = 3 * time.Second
 	rollWhy       = "slipway-fleet is rolling the fleet"
 )
+
+var errTooLate = fmt.Errorf("its daemon was restarted, and the request is now more than %s old: run the command again", member.RequestLife)
 
 // follow acts on the Node's request, and reports whether that is spent, and so should be removed.
 func (a *agent) follow(ctx context.Context) (spent bool) {
@@ -41,8 +43,12 @@ func (a *agent) follow(ctx context.Context) (spent bool) {
 
 	answer := view.AnswerTo(request.ID)
 	ours := answer.Word == string(request.Word) && answer.BootID == request.BootID
+	interrupted := ours && answer.Verdict == state.Accepted && answer.BootID == view.BootID
 	switch {
-	case ours && answer.Verdict == state.Accepted && answer.BootID == view.BootID: // The last daemon was stopped.
+	case interrupted && a.isOld(*request): // After a power-off, the API server may have been away for days.
+		a.answer(*request, state.Refused, errTooLate)
+		return true
+	case interrupted:
 	case ours && answer == view.LastAnswer() && a.isUnremoved(answer):
 		return request.Word != member.Cordon || answer.Verdict != state.Done || view.StandingOf(lifecycle.Down) == nil
 	case answer.ID != "":
@@ -130,7 +136,7 @@ func (a *agent) take(ctx context.Context, request member.Request) {
 	}
 }
 
-// start carries out a request beside the loop. If the daemon is stopped first, the next one takes it again.
+// start carries out a request beside the loop. If the daemon is stopped first, the next one takes it again while it is fresh.
 func (a *agent) start(ctx context.Context, request member.Request, carryOut func(context.Context, member.Request) error) {
 	a.working = request.ID
 	a.answer(request, state.Accepted, nil)
@@ -198,7 +204,7 @@ func (a *agent) cordon(ctx context.Context, _ member.Request) error {
 }
 
 func (a *agent) powerOff(ctx context.Context, _ member.Request) error {
-	if !retry.Sleep(ctx, powerOffDelay) {
+	if !retry.Sleep(ctx, PowerOffDelay) {
 		return context.Cause(ctx)
 	}
 	_, err := a.machine.Do(ctx, lifecycle.PowerOffWithin(a.store.Clock(), max(a.DrainTimeout, lifecycle.LeastPowerOffTime)))
