@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -148,6 +149,7 @@ func startGuest(t testing.TB, host string, secrets Files, options GuestOptions) 
 		// Without highres=off, the Go runtime's short sleeps keep an emulated CPU switching tasks.
 		args := "root=/dev/vda rw init=/lab-init console=ttyS0 loglevel=1 net.ifnames=0 mitigations=off audit=0 highres=off " +
 			"norandmaps init_on_alloc=0 tsc=reliable no_timer_check cryptomgr.notests systemd.show_status=no systemd.getty_auto=no systemd.ssh_auto=no"
+		args += counterSpeed()
 		if options.KernelArgs != nil {
 			args += " " + options.KernelArgs(boots)
 		}
@@ -186,4 +188,17 @@ func accelerator() []string {
 		return []string{"-accel", "kvm", "-cpu", "host", "-smp", "2"}
 	}
 	return []string{"-accel", "tcg", "-cpu", "Westmere", "-smp", "1"}
+}
+
+// counterSpeed returns the kernel argument that gives an x86 host's time stamp counter, which the guest shares. On a
+// busy host the guest's own measurement can be wrong many times over, and then so is every timeout.
+func counterSpeed() string {
+	cpu, _ := os.ReadFile("/proc/cpuinfo")
+	bogoMIPS := regexp.MustCompile(`(?m)^bogomips\s*: (\d+)`).FindSubmatch(cpu)
+	if bogoMIPS == nil {
+		return ""
+	}
+	const kHzPerBogoMIPS = 500
+	speed, _ := strconv.Atoi(string(bogoMIPS[1]))
+	return fmt.Sprint(" tsc_early_khz=", speed*kHzPerBogoMIPS)
 }
