@@ -121,6 +121,9 @@ in
           "--dir=/run/${runtimeDir}"
         ];
         TimeoutStartSec = 60;
+        # Until it has run, containerd knows neither the mirrors nor the CAs of these registries.
+        Restart = "on-abnormal";
+        RestartSec = 5;
         RuntimeDirectory = runtimeDir;
         RuntimeDirectoryMode = "0700";
         RuntimeDirectoryPreserve = true;

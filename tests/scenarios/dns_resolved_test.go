@@ -42,6 +42,22 @@ func TestDNSWithResolved(t *testing.T) {
 	l.WaitForReady(t)
 	step := func(name string, run func(*testing.T)) { require.True(t, t.Run(name, run)) }
 
+	step("credentials are written once their secret arrives, and again after their unit is killed", func(t *testing.T) {
+		const unit = "slipway-registry-auth.service"
+		const written = "grep $(printf robot:first | base64) /etc/containerd/certs.d/" + privateRegistry + "/hosts.toml"
+		assert.Equal(t, "failed", l.Node.Run(t, "systemctl is-failed "+unit))
+		l.Node.Run(t, "echo robot:first >/secret && mv /secret "+registrySecret)
+		l.Node.Until(t, written)
+
+		l.Node.Install(t, lab.Files{"/run/systemd/system/" + unit + ".d/killed-once.conf": {
+			Text: "[Service]\nExecStartPre=/bin/sh -c 'if mkdir /run/slipway-registries/killed; then kill -KILL $$$$; fi'\n",
+		}})
+		l.Node.Run(t, "systemctl daemon-reload && rm /run/slipway-registries/*.hosts.toml")
+		l.Node.Run(t, "systemctl start --no-block "+unit)
+		l.Node.Until(t, written)
+		l.Node.Run(t, "test -d /run/slipway-registries/killed")
+	})
+
 	step("with cluster DNS silent, outside names resolve and a pod starts", func(t *testing.T) {
 		assert.Equal(t, providerAddress, l.Node.Run(t, lookupCommand(outsideName)))
 		l.Node.Run(t, "! { "+lookupCommand(clusterName)+"; }")

@@ -8,5 +8,6 @@
     dns.upstreams = [ "192.168.1.1" ];
     containerd.registries."registry.gitlab.svc.cluster.local:5000".url =
       "http://registry.gitlab.svc.cluster.local:5000";
+    containerd.registries."private.example.test:5001".credentialsFile = "/var/lib/secrets/registry";
   };
 }
