@@ -15,6 +15,7 @@ import (
 	"slipway/internal/fleet/lock"
 	"slipway/internal/fleet/member"
 	"slipway/internal/host/logonce"
+	"slipway/internal/lifecycle/state"
 )
 
 // taintOverlap is the most that a node keeps its taint once it has been asked to reboot. Until its cordon, it would
@@ -232,11 +233,14 @@ func (r *roll) launch(ctx context.Context) error {
 	return err
 }
 
-// renew sends the requests of nodes that have not begun again, or those would lapse.
+// renew sends the open requests again. They would lapse on a node that has not begun, or whose daemon is restarted.
 func (r *roll) renew(ctx context.Context) {
 	for name, f := range r.flights {
 		m := r.Members[name]
-		if m.Request == nil || m.Request.ID != f.request || m.Status == nil || m.Status.Activity != member.Waiting || time.Since(f.renewed) < member.RequestLife/4 {
+		if m.Request == nil || m.Request.ID != f.request || m.Status == nil || time.Since(f.renewed) < member.RequestLife/4 {
+			continue
+		}
+		if answer := m.Status.Answer; m.Status.Activity != member.Waiting && (answer.ID != f.request || answer.Verdict != state.Accepted) {
 			continue
 		}
 		limited, cancel := context.WithTimeout(ctx, 5*tick)

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"slipway/internal/fleet/member"
+	"slipway/internal/kube/kubetest"
 	"slipway/internal/lifecycle/state"
 	"slipway/internal/simulation"
 )
@@ -89,5 +90,21 @@ func TestTheNextDaemonDoesNotRebootForARollThatHasGone(t *testing.T) {
 		f.killDaemonAt(t, m, member.Reboot, time.Hour)
 		time.Sleep(5 * time.Minute)
 		assertRefusedAsTooLate(t, m)
+	})
+}
+
+func TestARollThatLivesGoesOnAfterARestartLateInADrain(t *testing.T) {
+	onFleet(t, 0, 1, nil, func(t *testing.T, f fleet) {
+		m := f.nodes[0]
+		f.API.AddPod("n0", "db", kubetest.Blocked)
+		roll := f.desk.Roll()
+		require.True(t, f.Until(time.Minute, m.Cordoned))
+		time.Sleep(5 * time.Second)
+		m.Daemon().Suspend()
+		time.Sleep(2 * member.RequestLife)
+		f.API.Unblock("n0")
+		m.Daemon().Kill()
+		require.NoError(t, roll.Wait())
+		assert.Equal(t, "next", m.Booted())
 	})
 }
