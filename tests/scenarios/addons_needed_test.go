@@ -59,6 +59,8 @@ func TestAddonsPruneLeavesWhatIsNeeded(t *testing.T) {
 		return strings.NewReplacer("NAME", name, "BUNDLE", base64.StdEncoding.EncodeToString(l.CA.Cert)).Replace(text)
 	}
 
+	l.Kubectl(t, "apply", "--filename", l.write(t, "sealed.yaml", strings.ReplaceAll(addonCRD("SealedSecret", addonAnySchema), "example.org", "bitnami.com")))
+
 	t.Run("a Secret that the chart has made, and now takes as given", func(t *testing.T) {
 		user := addonWorkload("Deployment", "db", "", "volumes: [{name: login, secret: {secretName: login}}],")
 		l.apply(t, 0, file("pinned", user+"---\n{apiVersion: v1, kind: Secret, metadata: {name: login}}"))
@@ -78,7 +80,6 @@ func TestAddonsPruneLeavesWhatIsNeeded(t *testing.T) {
 	})
 
 	t.Run("what is needed at one remove", func(t *testing.T) {
-		l.write(t, "removed/crds/sealed.yaml", strings.ReplaceAll(addonCRD("SealedSecret", addonAnySchema), "example.org", "bitnami.com"))
 		mounting := func(name string) string {
 			return addonWorkload("Deployment", name, "", "volumes: [{name: a, secret: {secretName: "+name+"}}],")
 		}
@@ -185,16 +186,6 @@ func TestAddonsPruneLeavesWhatIsNeeded(t *testing.T) {
 		})
 	}
 
-	t.Run("a custom resource while the add-on is not usable, but not an operator in its successor's way", func(t *testing.T) {
-		l.apply(t, 0, file("blocked", operator+bucket))
-		setFinalizers(t, "blocked", finalizer)
-		// It can start only once the old pod has gone, as with a host's port.
-		successor := strings.Replace(addonWorkload("Deployment", "successor", "", ""), "template: {metadata: {", "template: {metadata: {annotations: {lab/awaits: free}, ", 1)
-		assert.Contains(t, l.apply(t, 1, file("blocked", successor), "--timeout=12s").Stderr, "may be in the others' way")
-		assert.False(t, l.exists(t, "blocked", "deployment/operator"))
-		assert.True(t, l.exists(t, "blocked", "bucket/logs"))
-	})
-
 	t.Run("but not a custom resource that a finalizer waits for", func(t *testing.T) {
 		l.apply(t, 0, file("used", operator+bucket+strings.Replace(bucket, "logs", "user", 1)))
 		setFinalizers(t, "used", finalizer)
@@ -236,7 +227,31 @@ func TestAddonsPruneLeavesWhatIsNeeded(t *testing.T) {
 		assert.True(t, l.exists(t, "default", "deployment/operator"))
 		setFinalizers(t, "default", "null")
 		require.Zero(t, run.Wait(t))
-		l.apply(t, 0, fmt.Sprintf(file, "", ""))
 		assert.False(t, l.exists(t, "default", "deployment/operator"))
+		l.applyInVain(t, fmt.Sprintf(file, "", ""))
+	})
+
+	const sealed = "---\n{apiVersion: bitnami.com/v1, kind: SealedSecret, metadata: {name: key, finalizers: [example.org/unseal]}}\n"
+	for name, beside := range map[string]string{"sealed": operator, "alone": ""} {
+		t.Run("what makes a Secret, until the other finalizers have run: "+name, func(t *testing.T) {
+			l.apply(t, 0, file(name, beside+strings.Replace(bucket, "secretName: key", "", 1)+sealed))
+			setFinalizers(t, name, finalizer)
+			run := l.begin(t, file(name, ""))
+			run.WaitForLog(t, "to be deleted before its controller")
+			assert.True(t, l.exists(t, name, "sealedsecret/key"))
+			setFinalizers(t, name, "null")
+			run.WaitForLog(t, "SealedSecret "+name+"/key to be deleted before its controller")
+			assert.Equal(t, beside != "", l.exists(t, name, "deployment/operator"))
+			l.Kubectl(t, "patch", "sealedsecret/key", "--namespace", name, "--type=merge", "--patch", `{"metadata":{"finalizers":null}}`)
+			require.Zero(t, run.Wait(t))
+			assert.False(t, l.exists(t, name, "deployment/operator"))
+		})
+	}
+
+	t.Run("what makes a Secret, while a caller needs its server", func(t *testing.T) {
+		l.apply(t, 0, file("served", addonWebhookServer+sealed))
+		l.Kubectl(t, "create", "--field-manager=kyverno", "--filename", l.write(t, "caller.yaml", caller("served", addonCaller)))
+		assert.Contains(t, l.apply(t, 0, file("served", "")).Stderr, "still calls Service served/webhook")
+		assert.True(t, l.exists(t, "served", "sealedsecret/key"))
 	})
 }

@@ -13,7 +13,6 @@ import (
 	"slipway/internal/addons/cluster"
 	"slipway/internal/addons/inventory"
 	"slipway/internal/addons/manifest"
-	"slipway/internal/addons/plan"
 	"slipway/internal/addons/ready"
 	"slipway/internal/addons/webhook"
 )
@@ -29,30 +28,6 @@ func (in *installer) record(ctx context.Context) error {
 	return in.inventory.Save(ctx)
 }
 
-// pruneRivals deletes what a step has dropped that could keep its successor from starting: a pod holds
-// ports and volumes, and a webhook may have lost its server. The rest is kept until the add-on is usable.
-func (in *installer) pruneRivals(ctx context.Context, step plan.Step, applied []*unstructured.Unstructured) error {
-	// What an unrendered chart has taken from pre is not known yet.
-	if !in.addon.Prune || step == plan.Pre && in.addon.Unrendered {
-		return nil
-	}
-	dropped, err := in.inventory.Dropped(ctx, func(key manifest.Key, source inventory.Source) bool {
-		return source.Step == inventory.SourceOf(in.addon, step).Step && (manifest.IsWorkload(key.GroupKind) || manifest.IsWebhook(key.GroupKind))
-	})
-	if err == nil && slices.ContainsFunc(dropped, inventory.Dropped.IsPrunableWorkload) {
-		var spared bool
-		if spared, err = in.sparesControllers(ctx, applied); spared {
-			dropped = slices.DeleteFunc(dropped, inventory.Dropped.IsPrunableWorkload)
-		}
-	}
-	for _, object := range dropped {
-		if err == nil && object.Kept == "" {
-			err = in.prune(ctx, object)
-		}
-	}
-	return err
-}
-
 func (in *installer) prune(ctx context.Context, object inventory.Dropped) error {
 	err := in.inventory.Delete(ctx, object)
 	if err == nil {
@@ -62,21 +37,33 @@ func (in *installer) prune(ctx context.Context, object inventory.Dropped) error 
 	return err
 }
 
+// pruneUnkept prunes those of some objects that nothing keeps.
+func (in *installer) pruneUnkept(ctx context.Context, dropped []inventory.Dropped) error {
+	for _, object := range dropped {
+		if object.Kept != "" {
+			continue
+		}
+		if err := in.prune(ctx, object); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // remaining returns what is dropped. With prune, that is once the custom resources with finalizers have had their turn.
 func (in *installer) remaining(ctx context.Context) ([]inventory.Dropped, error) {
-	all := func(manifest.Key, inventory.Source) bool { return true }
-	dropped, err := in.inventory.Dropped(ctx, all)
-	if err != nil || !in.addon.Prune {
-		return dropped, err
+	for {
+		dropped, err := in.inventory.Dropped(ctx, func(manifest.Key, inventory.Source) bool { return true })
+		if err != nil || !in.addon.Prune {
+			return dropped, err
+		}
+		if err := in.inventory.HoldForFinalizers(ctx, dropped); err != nil {
+			return nil, err
+		}
+		if pruned, err := in.finalize(ctx, dropped); err != nil || !pruned {
+			return dropped, err
+		}
 	}
-	pruned, err := in.finalize(ctx, dropped)
-	if pruned && err == nil {
-		dropped, err = in.inventory.Dropped(ctx, all)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return dropped, in.inventory.HoldControllers(ctx, dropped)
 }
 
 // settleDropped prunes what is left to prune. A run that has changed something says what stays.
@@ -86,6 +73,7 @@ func (in *installer) settleDropped(ctx context.Context) error {
 		return err
 	}
 	if i := slices.IndexFunc(dropped, func(object inventory.Dropped) bool { return object.Held }); i >= 0 && in.addon.Prune {
+		in.putOff = true
 		cluster.Logf(slog.LevelWarn, in.addon.Name, "pruning is put off, since %s", dropped[i].Kept)
 	}
 	for _, object := range dropped {
@@ -103,6 +91,20 @@ func (in *installer) settleDropped(ctx context.Context) error {
 		default:
 			cluster.Logf(slog.LevelWarn, in.addon.Name, "%s is no longer in %s, and stays: delete it if it is not wanted, or set prune", object.Key(), from)
 		}
+	}
+	return in.record(ctx)
+}
+
+// resumePruning prunes what was held for the custom resources of later add-ons, which have now had their turn.
+func (in *installer) resumePruning(ctx context.Context) error {
+	ctx, cancel := cluster.Within(ctx, in.addon.Timeout.Duration, "the add-on's timeout")
+	defer cancel()
+	dropped, err := in.remaining(ctx)
+	if err != nil {
+		return err
+	}
+	if err := in.pruneUnkept(ctx, dropped); err != nil {
+		return err
 	}
 	return in.record(ctx)
 }

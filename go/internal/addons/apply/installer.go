@@ -32,6 +32,8 @@ type installer struct {
 	changed   atomic.Bool
 	applied   []*unstructured.Unstructured // Manifests that have not been awaited yet.
 	unapplied []string                     // The steps that have not begun.
+	lingering []inventory.Dropped          // Workloads that stay while the add-on is awaited.
+	putOff    bool                         // Some pruning was held back.
 }
 
 func newInstaller(client *cluster.Client, p *plan.Plan, addon *plan.Addon) *installer {
@@ -191,6 +193,7 @@ func (in *installer) finish(ctx context.Context) error {
 	if err := in.await(ctx, tasks); err != nil {
 		return err
 	}
+	in.lingering = nil
 	if err := in.settleDropped(ctx); err != nil {
 		return err
 	}

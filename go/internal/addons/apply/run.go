@@ -47,12 +47,13 @@ func Run(ctx context.Context, client *cluster.Client, p *plan.Plan, leaseDuratio
 func applyAll(ctx context.Context, client *cluster.Client, p *plan.Plan, results []Result) {
 	type state struct {
 		*Result
-		done chan struct{}
+		installer *installer
+		done      chan struct{}
 	}
 	states := map[*plan.Addon]state{}
 	for i, addon := range p.Addons {
 		results[i] = Result{Name: addon.Name, Status: Skipped, Changed: results[i].Changed}
-		states[addon] = state{&results[i], make(chan struct{})}
+		states[addon] = state{&results[i], newInstaller(client, p, addon), make(chan struct{})}
 	}
 	var group sync.WaitGroup
 	for addon, own := range states {
@@ -67,21 +68,32 @@ func applyAll(ctx context.Context, client *cluster.Client, p *plan.Plan, results
 			}
 			slices.Sort(own.Because)
 			if own.Because = slices.Compact(own.Because); len(own.Because) == 0 {
-				applyOne(ctx, newInstaller(client, p, addon), own.Result)
+				applyOne(ctx, own.installer, own.Result)
 			}
 		})
 	}
 	group.Wait()
+	for _, addon := range slices.Backward(p.Addons) {
+		if own := states[addon]; own.Status == Ready && own.installer.putOff && len(p.PruningDependants(addon)) > 0 && ctx.Err() == nil {
+			conclude(ctx, own.installer, own.Result, own.installer.resumePruning(ctx))
+		}
+	}
 }
 
 func applyOne(ctx context.Context, in *installer, result *Result) {
 	start := time.Now()
 	err := in.install(ctx)
-	result.Changed = result.Changed || in.changed.Load()
 	result.Seconds = time.Since(start).Round(10 * time.Millisecond).Seconds()
+	if conclude(ctx, in, result, err); err == nil {
+		in.logf("ready after %gs", result.Seconds)
+	}
+}
+
+// conclude puts an installer's outcome into its result, and logs a failure.
+func conclude(ctx context.Context, in *installer, result *Result, err error) {
+	result.Changed = result.Changed || in.changed.Load()
 	if err == nil {
 		result.Status = Ready
-		in.logf("ready after %gs", result.Seconds)
 		return
 	}
 	result.Status, result.Error, result.Unapplied = Failed, err.Error(), in.unapplied
@@ -89,6 +101,7 @@ func applyOne(ctx context.Context, in *installer, result *Result) {
 		return
 	}
 	slog.Error(fmt.Sprintf("%s: %v", result.Name, err), "addon", result.Name)
+	in.warnOfLingering()
 	if failure := new(cluster.Failure); errors.As(err, &failure) {
 		result.Object = failure.Object.String()
 		if result.Events = failure.Events; result.Events == nil {

@@ -22,7 +22,7 @@ type Dropped struct {
 	Source
 	// Kept is why it must never be deleted for the user, if so. It completes "it stays, since".
 	Kept string
-	// Held says that it is kept only while a dropped server is needed.
+	// Held says that it is kept only while a caller or a finalizer needs it.
 	Held bool
 }
 

@@ -28,9 +28,14 @@ func (in *Inventory) Gone(object Dropped) cluster.Task {
 	}}
 }
 
-// ToBeFinalized returns a custom resource with finalizers that is being pruned or is still to be, by the add-on
-// or by one that needs it. It returns nil if there is none.
-func (in *Inventory) ToBeFinalized(ctx context.Context) (*manifest.Key, error) {
+// makesSecret is true of a custom resource with which a Secret would go. A Certificate leaves its Secret behind.
+func (d Dropped) makesSecret() bool {
+	return d.GetKind() != "Certificate" && len((&manifest.Object{Unstructured: d.Unstructured}).Produces()) > 0
+}
+
+// toBeFinalized returns the custom resources with finalizers that are being pruned or are still to be, by the add-on
+// or by one that needs it.
+func (in *Inventory) toBeFinalized(ctx context.Context) (pending []Dropped, err error) {
 	inventories := []*Inventory{in}
 	for _, addon := range in.plan.PruningDependants(in.addon) {
 		later, err := Read(ctx, in.client, in.plan, addon)
@@ -46,23 +51,33 @@ func (in *Inventory) ToBeFinalized(ctx context.Context) (*manifest.Key, error) {
 		}
 		for _, object := range dropped {
 			if object.IsFinalizing() || object.HasFinalizers() && object.Kept == "" {
-				return new(object.Key()), nil
+				pending = append(pending, object)
 			}
 		}
 	}
-	return nil, nil
+	return pending, nil
 }
 
-// HoldControllers keeps the dropped workloads, and whatever built-in objects they may use, while a finalizer may need them.
-func (in *Inventory) HoldControllers(ctx context.Context, dropped []Dropped) error {
-	if !slices.ContainsFunc(dropped, Dropped.IsPrunableWorkload) {
+// HoldForFinalizers keeps what a finalizer may need: the dropped workloads, whatever built-in objects they may use,
+// and the custom resources that make Secrets. Those last do not wait for each other.
+func (in *Inventory) HoldForFinalizers(ctx context.Context, dropped []Dropped) error {
+	hasWorkload := slices.ContainsFunc(dropped, Dropped.isPrunableWorkload)
+	if !hasWorkload && !slices.ContainsFunc(dropped, Dropped.makesSecret) {
 		return nil
 	}
-	key, err := in.ToBeFinalized(ctx)
+	pending, err := in.toBeFinalized(ctx)
+	if len(pending) == 0 {
+		return err
+	}
+	user := slices.IndexFunc(pending, func(object Dropped) bool { return !object.makesSecret() })
 	for i, object := range dropped {
-		if key != nil && object.Kept == "" && !manifest.IsCustom(object.Unstructured) && !slices.Contains(callerKinds, object.Key().GroupKind) {
-			dropped[i].Kept, dropped[i].Held = fmt.Sprintf("the deletion of %s may need its controller", key), true
+		switch {
+		case object.Kept != "":
+		case object.makesSecret() && user >= 0:
+			dropped[i].Kept, dropped[i].Held = fmt.Sprintf("the deletion of %s may need a Secret", pending[user].Key()), true
+		case hasWorkload && !manifest.IsCustom(object.Unstructured) && !slices.Contains(callerKinds, object.Key().GroupKind):
+			dropped[i].Kept, dropped[i].Held = fmt.Sprintf("the deletion of %s may need its controller", pending[0].Key()), true
 		}
 	}
-	return err
+	return nil
 }

@@ -79,13 +79,13 @@ func (in *Inventory) markUsed(dropped []Dropped) {
 	}
 }
 
-// use says who needs an object, or the Secret that would go with it. A Certificate leaves its Secret behind.
+// use says who needs an object, or the Secret that would go with it.
 func (in *Inventory) use(object Dropped, users map[manifest.Key]manifest.Key) string {
 	if user, isUsed := users[object.Key()]; isUsed {
 		return fmt.Sprintf("%s still names it", user)
 	}
 	for _, secret := range (&manifest.Object{Unstructured: object.Unstructured}).Produces() {
-		if user, isUsed := users[secret]; isUsed && object.GetKind() != "Certificate" && !in.plan.Provides(secret) {
+		if user, isUsed := users[secret]; isUsed && object.makesSecret() && !in.plan.Provides(secret) {
 			return fmt.Sprintf("%s still names its %s", user, secret)
 		}
 	}

@@ -12,17 +12,18 @@ import (
 	"slipway/internal/addons/manifest"
 )
 
-// IsPrunableWorkload is true of a workload that nothing keeps.
-func (d Dropped) IsPrunableWorkload() bool {
+// isPrunableWorkload is true of a workload that nothing keeps.
+func (d Dropped) isPrunableWorkload() bool {
 	return d.Kept == "" && manifest.IsWorkload(d.Key().GroupKind)
 }
 
 // markServers keeps what is dropped while the API server must call it. Which roles and settings those use
-// cannot be told, so only webhooks, APIServices and custom resources with finalizers still go.
+// cannot be told, so only webhooks, APIServices and custom resources with finalizers still go, unless they make a Secret.
 func (in *Inventory) markServers(ctx context.Context, dropped []Dropped) error {
 	why, err := in.needOfServers(ctx, dropped)
 	for i, object := range dropped {
-		if why != "" && object.Kept == "" && !slices.Contains(callerKinds, object.Key().GroupKind) && !object.HasFinalizers() {
+		goes := slices.Contains(callerKinds, object.Key().GroupKind) || object.HasFinalizers() && !object.makesSecret()
+		if why != "" && object.Kept == "" && !goes {
 			dropped[i].Kept, dropped[i].Held = why, true
 		}
 	}
@@ -32,7 +33,7 @@ func (in *Inventory) markServers(ctx context.Context, dropped []Dropped) error {
 // needOfServers says what calls the dropped workloads or Services, or returns "".
 func (in *Inventory) needOfServers(ctx context.Context, dropped []Dropped) (string, error) {
 	isServer := func(object Dropped) bool {
-		return object.IsPrunableWorkload() || object.Kept == "" && object.Key().GroupKind == manifest.Service
+		return object.isPrunableWorkload() || object.Kept == "" && object.Key().GroupKind == manifest.Service
 	}
 	if !slices.ContainsFunc(dropped, isServer) {
 		return "", nil
