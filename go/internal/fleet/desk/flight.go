@@ -18,6 +18,8 @@ type flight struct {
 	request, bootID string
 	// began is when it was asked, and renewed when that was last done again.
 	began, renewed time.Time
+	// drainBegan is when it was first seen to drain.
+	drainBegan time.Time
 	// state is the last that was seen, and changed when it came to be.
 	state   string
 	changed time.Time
@@ -31,6 +33,24 @@ var (
 
 // postponedError is that of a node whose work comes first.
 type postponedError struct{ error }
+
+// wantsRenewing reports whether its request should be sent again. That would lapse on a node that has not begun, or
+// whose daemon is restarted. A drain that is begun again and again gets the timeout once.
+func (f *flight) wantsRenewing(m member.Member, timeout time.Duration) bool {
+	if m.Request == nil || m.Request.ID != f.request || m.Status == nil {
+		return false
+	}
+	if f.drainBegan.IsZero() && m.IsDraining() {
+		f.drainBegan = time.Now()
+	}
+	if time.Since(f.renewed) < member.RequestLife/4 {
+		return false
+	}
+	if f.drainBegan.IsZero() {
+		return m.Status.Activity == member.Waiting
+	}
+	return time.Since(f.drainBegan) < timeout
+}
 
 // outcome is nil once the node is back, runs its new system, and has given back its slot, which it does only if healthy.
 func (f *flight) outcome(fleet *Fleet, timeout time.Duration) error {

@@ -15,7 +15,6 @@ import (
 	"slipway/internal/fleet/lock"
 	"slipway/internal/fleet/member"
 	"slipway/internal/host/logonce"
-	"slipway/internal/lifecycle/state"
 )
 
 // taintOverlap is the most that a node keeps its taint once it has been asked to reboot. Until its cordon, it would
@@ -233,14 +232,10 @@ func (r *roll) launch(ctx context.Context) error {
 	return err
 }
 
-// renew sends the open requests again. They would lapse on a node that has not begun, or whose daemon is restarted.
+// renew sends the open requests again.
 func (r *roll) renew(ctx context.Context) {
 	for name, f := range r.flights {
-		m := r.Members[name]
-		if m.Request == nil || m.Request.ID != f.request || m.Status == nil || time.Since(f.renewed) < member.RequestLife/4 {
-			continue
-		}
-		if answer := m.Status.Answer; m.Status.Activity != member.Waiting && (answer.ID != f.request || answer.Verdict != state.Accepted) {
+		if !f.wantsRenewing(r.Members[name], r.Timeout) {
 			continue
 		}
 		limited, cancel := context.WithTimeout(ctx, 5*tick)

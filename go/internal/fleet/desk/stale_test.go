@@ -108,3 +108,18 @@ func TestARollThatLivesGoesOnAfterARestartLateInADrain(t *testing.T) {
 		assert.Equal(t, "next", m.Booted())
 	})
 }
+
+func TestARollGivesUpOnADaemonThatIsKilledInEveryDrain(t *testing.T) {
+	onFleet(t, 0, 1, nil, func(t *testing.T, f fleet) {
+		m := f.nodes[0]
+		f.API.AddPod("n0", "db", kubetest.Blocked)
+		roll := f.desk.Roll()
+		for start := time.Now(); !roll.Ended() && time.Since(start) < 2*simulation.RollTimeout; {
+			time.Sleep(20 * time.Second)
+			m.Daemon().Kill()
+		}
+		require.True(t, roll.Ended())
+		require.ErrorContains(t, roll.Wait(), "the roll stopped at Node n0")
+		assert.Equal(t, 1, m.Boots())
+	})
+}
