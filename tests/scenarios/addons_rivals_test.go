@@ -1,10 +1,10 @@
 package scenarios
 
 import (
+	"encoding/base64"
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -31,40 +31,57 @@ func TestAddonsPruneMakesWayForASuccessor(t *testing.T) {
 	job := "---" + strings.NewReplacer("\n\t", "\n", "restartPolicy", claim+" restartPolicy").Replace(addonJob("migration", "lab/awaits: free"))
 
 	type steps struct{ pre, chart, post string }
-	file := func(name string, s steps) string {
+	entry := func(name string, s steps) string {
 		l.chart(t, name, addonConfigMap("stays", "")+s.chart)
-		text := fmt.Sprintf("addons: [{name: %[1]s, namespace: %[1]s, chart: %[1]s, prune: true", name)
+		text := fmt.Sprintf("{name: %[1]s, namespace: %[1]s, chart: %[1]s, prune: true", name)
 		if s.pre != "" {
-			text += ", pre: " + l.write(t, "pre.yaml", s.pre)
+			text += ", pre: " + l.write(t, name+"-pre.yaml", s.pre)
 		}
 		if s.post != "" {
-			text += ", post: " + l.write(t, "post.yaml", s.post)
+			text += ", post: " + l.write(t, name+"-post.yaml", s.post)
 		}
-		return text + "}]"
+		return text + "},"
 	}
+	file := func(name string, s steps) string { return "addons: [" + entry(name, s) + "]" }
 	finalize := func(t *testing.T, namespace string, run *lab.Process) {
-		run.WaitForLog(t, "to be deleted before its controller")
+		run.WaitForLog(t, "Bucket "+namespace+"/logs to be deleted before its controller")
 		l.Kubectl(t, "patch", "bucket/logs", "--namespace", namespace, "--type=merge", "--patch", `{"metadata":{"finalizers":null}}`)
-		require.Zero(t, run.Wait(t))
 	}
 
-	for name, c := range map[string]struct{ before, after steps }{
-		"port":    {steps{chart: operator + bucket}, steps{chart: successor}},
-		"network": {steps{chart: operator + bucket}, steps{chart: onHost}},
-		"job":     {steps{chart: operator + bucket}, steps{chart: job}},
-		"later":   {steps{pre: operator, chart: bucket}, steps{pre: addonConfigMap("early", ""), chart: successor}},
-		"earlier": {steps{chart: bucket, post: operator}, steps{chart: successor, post: addonConfigMap("late", "")}},
-		"no-pre":  {steps{pre: operator, chart: bucket}, steps{chart: successor}},
-	} {
-		t.Run("an operator goes, and its custom resource stays until the add-on is usable: "+name, func(t *testing.T) {
-			l.apply(t, 0, file(name, c.before))
-			run := l.begin(t, file(name, c.after))
-			lab.Eventually(t, time.Minute, "the operator is pruned", func() bool { return !l.exists(t, name, "deployment/operator") })
-			assert.True(t, l.exists(t, name, "bucket/logs"))
+	t.Run("an operator goes, and its custom resource stays until the add-on is usable", func(t *testing.T) {
+		webhook := strings.NewReplacer("NAME", "hooked", "BUNDLE", base64.StdEncoding.EncodeToString(l.CA.Cert), "helm.sh/resource-policy: keep", "").Replace(addonCaller)
+		cases := map[string]struct{ before, after steps }{
+			"port":    {steps{chart: operator + bucket}, steps{chart: successor}},
+			"network": {steps{chart: operator + bucket}, steps{chart: onHost}},
+			"job":     {steps{chart: operator + bucket}, steps{chart: job}},
+			"later":   {steps{pre: operator, chart: bucket}, steps{pre: addonConfigMap("early", ""), chart: successor}},
+			"earlier": {steps{chart: bucket, post: operator}, steps{chart: successor, post: addonConfigMap("late", "")}},
+			"no-pre":  {steps{pre: operator, chart: bucket}, steps{chart: successor}},
+			"hooked":  {steps{chart: bucket, post: operator + "---\n" + addonWebhookServer + webhook}, steps{chart: successor}},
+		}
+		serveAddonWebhook(t, "hooked", l.CA)
+		var before, after string
+		for name, c := range cases {
+			before += entry(name, c.before)
+		}
+		l.apply(t, 0, "addons: ["+before+"]")
+		for name, c := range cases {
+			after += entry(name, c.after)
+		}
+		run := l.begin(t, "addons: ["+after+"]", "--timeout=5m")
+		lab.Eventually(t, lab.Patience, "the first to be given up", func() bool { return strings.Contains(run.Log(), "goes now") })
+		for name := range cases {
+			run.WaitForLog(t, "pruned Deployment "+name+"/operator")
+			assert.Contains(t, run.Log(), "the dropped Deployment "+name+"/operator goes now")
+			assert.True(t, l.exists(t, name, "bucket/logs"), name)
+		}
+		assert.False(t, l.exists(t, "", "mutatingwebhookconfiguration/hooked"))
+		for name := range cases {
 			l.open(t, name, "free")
 			finalize(t, name, run)
-		})
-	}
+		}
+		require.Zero(t, run.Wait(t))
+	})
 
 	t.Run("it stays for its finalizer beside a slow workload, and a failure names it", func(t *testing.T) {
 		l.apply(t, 0, file("slow", steps{chart: operator + bucket}))
@@ -78,16 +95,29 @@ func TestAddonsPruneMakesWayForASuccessor(t *testing.T) {
 		run.WaitForLog(t, "to be deleted before its controller")
 		assert.True(t, l.exists(t, "slow", "deployment/operator"))
 		finalize(t, "slow", run)
+		require.Zero(t, run.Wait(t))
 		assert.False(t, l.exists(t, "slow", "deployment/operator"))
 	})
 
-	t.Run("and beside one that has shared its volume all along", func(t *testing.T) {
+	t.Run("and beside one that rolls out with the same volume", func(t *testing.T) {
 		sharing := addonWorkload("Deployment", "sharing", "", claim)
 		l.apply(t, 0, file("shared", steps{chart: operator + sharing + bucket}))
-		run := l.begin(t, file("shared", steps{chart: sharing}))
+		run := l.begin(t, file("shared", steps{chart: waiting(sharing)}))
+		run.WaitForLog(t, "Deployment shared/sharing to roll out")
+		l.open(t, "shared", "free")
 		run.WaitForLog(t, "to be deleted before its controller")
 		assert.True(t, l.exists(t, "shared", "deployment/operator"))
 		finalize(t, "shared", run)
+		require.Zero(t, run.Wait(t))
+	})
+
+	t.Run("what only the chart's upgrades have is not given up for pre", func(t *testing.T) {
+		chart := "{{ if .Release.IsUpgrade }}\n" + operator + "{{ end }}\n"
+		l.apply(t, 0, file("upgraded", steps{chart: chart}))
+		chart += addonConfigMap("added", "")
+		l.apply(t, 0, file("upgraded", steps{chart: chart}))
+		assert.NotContains(t, l.apply(t, 1, file("upgraded", steps{pre: job, chart: chart}), "--timeout=6s").Stderr, "dropped")
+		assert.True(t, l.exists(t, "upgraded", "deployment/operator"))
 	})
 
 	t.Run("a webhook's server stays, and a failure names it", func(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"slipway/internal/addons/manifest"
 )
 
-// finalizerPatience is how long a run waits for the finalizers of what it prunes.
-const finalizerPatience = time.Minute
+// prunePatience is how long a run waits for the finalizers of what it prunes, or for a rollout beside a dropped workload.
+const prunePatience = time.Minute
 
 // finalize prunes the custom resources if any has finalizers, while all that their controllers need is
 // still there. The others go too, since a finalizer may wait for them. It reports whether it pruned any.
@@ -34,7 +34,7 @@ func (in *installer) finalize(ctx context.Context, dropped []inventory.Dropped) 
 
 // awaitPatiently takes at most half of the time left. It is no error if that is not enough.
 func (in *installer) awaitPatiently(ctx context.Context, tasks []cluster.Task) error {
-	patience := finalizerPatience
+	patience := prunePatience
 	if deadline, bounded := ctx.Deadline(); bounded {
 		patience = min(patience, time.Until(deadline)/2)
 	}

@@ -34,33 +34,62 @@ func (in *installer) pruneRivals(ctx context.Context, step plan.Step, applied []
 	if err := in.pruneUnkept(ctx, dropped); err != nil {
 		return err
 	}
-	return in.pruneContenders(ctx, applied)
+	return in.pruneContended(ctx, step, applied)
 }
 
-// pruneContenders deletes the dropped workloads, of any step, that have what an applied one waits for. No finalizer
+// pruneContended deletes the dropped workloads, of any step, that have what an applied one waits for. No finalizer
 // holds those, since its custom resource goes only once the add-on is usable. It remembers the others.
-func (in *installer) pruneContenders(ctx context.Context, applied []*unstructured.Unstructured) error {
-	dropped, err := in.inventory.Dropped(ctx, func(key manifest.Key, _ inventory.Source) bool { return manifest.IsWorkload(key.GroupKind) })
+func (in *installer) pruneContended(ctx context.Context, step plan.Step, applied []*unstructured.Unstructured) error {
+	dropped, err := in.inventory.Dropped(ctx, func(key manifest.Key, source inventory.Source) bool {
+		// What the chart has only in an upgrade, or looks up, is not known before its step.
+		isKnown := step != plan.Pre || in.addon.Chart == nil || source.Release == ""
+		return isKnown && manifest.IsWorkload(key.GroupKind)
+	})
 	if err != nil {
 		return err
 	}
-	in.lingering = nil
+	in.lingering = slices.Clone(dropped)
+	if err := in.inventory.HoldForFinalizers(ctx, in.lingering); err != nil {
+		return err
+	}
+	// One on other nodes, or with a volume that can be shared, rolls out all the same.
+	if err := in.awaitPatiently(ctx, in.contenders(applied, dropped...)); err != nil {
+		return err
+	}
 	for _, object := range dropped {
-		if object.Kept != "" || !in.holdsUp(ctx, object, applied) {
-			in.lingering = append(in.lingering, object)
-		} else if err := in.prune(ctx, object); err != nil {
-			return err
+		for _, contender := range in.contenders(applied, object) {
+			if contender.Try(ctx) == nil {
+				continue
+			}
+			if err := in.giveUp(ctx, object, contender.Object); err != nil {
+				return err
+			}
+			break
 		}
 	}
-	return in.inventory.HoldForFinalizers(ctx, in.lingering)
+	return nil
 }
 
-// holdsUp is false beside a workload that has rolled out, as one on other nodes or with a shared volume may have.
-func (in *installer) holdsUp(ctx context.Context, object inventory.Dropped, applied []*unstructured.Unstructured) bool {
-	contenders := slices.DeleteFunc(slices.Clone(applied), func(other *unstructured.Unstructured) bool {
-		return !manifest.Contend(object.Unstructured, other)
+// contenders returns the tasks that wait for those applied workloads that ask for what a prunable one has.
+func (in *installer) contenders(applied []*unstructured.Unstructured, dropped ...inventory.Dropped) []cluster.Task {
+	return ready.Status(in.client, slices.DeleteFunc(slices.Clone(applied), func(other *unstructured.Unstructured) bool {
+		return !slices.ContainsFunc(dropped, func(object inventory.Dropped) bool {
+			return object.Kept == "" && manifest.Contend(object.Unstructured, other)
+		})
+	}))
+}
+
+// giveUp prunes a workload before its time, and first its step's dropped webhooks, which it may serve.
+func (in *installer) giveUp(ctx context.Context, object inventory.Dropped, contender manifest.Key) error {
+	cluster.Logf(slog.LevelWarn, in.addon.Name, "the dropped %s goes now, since %s may be waiting for its host port or volume", object.Key(), contender)
+	webhooks, err := in.inventory.Dropped(ctx, func(key manifest.Key, source inventory.Source) bool {
+		return source.Step == object.Step && manifest.IsWebhook(key.GroupKind)
 	})
-	return slices.ContainsFunc(ready.Status(in.client, contenders), func(task cluster.Task) bool { return task.Try(ctx) != nil })
+	if err != nil {
+		return err
+	}
+	in.lingering = slices.DeleteFunc(in.lingering, func(other inventory.Dropped) bool { return other.Key() == object.Key() })
+	return in.pruneUnkept(ctx, append(webhooks, object))
 }
 
 // warnOfLingering names the dropped workloads that may be why the add-on has failed.
